@@ -31,8 +31,8 @@ def sound_runs(path):
     with connected(path) as connection:
         assert connection.pragma("integrity_check") == "ok"
         runs, payloads = (
-            sorted(run_id for (run_id,) in connection.execute(f"SELECT run_id FROM {table}"))
-            for table in ("jobs", "blobs")
+            sorted(run_id for (run_id,) in connection.execute(f"SELECT run_id FROM {rows}"))
+            for rows in ("jobs", "blobs UNION ALL SELECT run_id FROM jobs WHERE payload IS NOT NULL")
         )
     assert runs == payloads
     return runs

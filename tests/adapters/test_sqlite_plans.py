@@ -19,7 +19,7 @@ STATEMENTS = {name: text for name, text in vars(SQL).items() if isinstance(text,
 
 
 def job(run_id, sequence, stage=Stage.READY, payload_id="p", lane=None, **fields):
-    return JobRow(run_id, 0, "q", run_id, None, payload_id, "json", None, lane, 0, 0.0, sequence, stage, **fields)
+    return JobRow(run_id, 0, "q", run_id, None, payload_id, "json", None, None, lane, 0, 0.0, sequence, stage, **fields)
 
 
 def store_with(count):

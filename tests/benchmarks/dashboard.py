@@ -25,7 +25,7 @@ def fill(url):
     def row(number):
         run_id, stage, at = f"{number:032x}", STAGES[number % len(STAGES)], now - 86_400 * (1 - number / SINGLES)
         ended = None if stage is Stage.READY else at
-        fixed = (run_id, 0, "default", run_id, None, Step.payload_id, "json", None, None, 0, at)
+        fixed = (run_id, 0, "default", run_id, None, Step.payload_id, "json", None, None, None, 0, at)
         return JobRow(*fixed, sequence=number, stage=stage, due_at=ended, finished_at=ended, size=1)
 
     for start in range(0, SINGLES, BATCH):

@@ -71,8 +71,47 @@ async def test_a_worker_reads_each_job_in_the_format_that_wrote_it(cache_url, li
     assert repr(seen) == repr([a_quote()])
     with line().transaction() as transaction:
         blobs = transaction.read([(run_id, 0, "payload"), (run_id, 0, "result")])
+        (stored,) = transaction.get([(run_id, 0)], lock=False)
+    blobs.setdefault((run_id, 0, "payload"), (stored.payload or "").encode())
     assert [blob[:1] for blob in blobs.values()] == [b"<" if serializer == "xml" else b"{"] * 2
     assert not any(name.encode() in blob for blob in blobs.values() for name in (__name__, "Quote", "Price"))
+
+
+class Verbatim:
+    """A serializer whose bytes are the payload's own."""
+
+    @hookimpl
+    def tplqueue_serializers(self):
+        return {"verbatim": Verbatim}
+
+    def dumps(self, value, kind):
+        return value.data
+
+    def loads(self, data, kind):
+        return kind(data)
+
+
+@attrs.frozen
+class Raw:
+    payload_id: ClassVar[str] = "test.raw/v1"
+    data: bytes
+
+
+async def test_a_payload_reaches_its_handler_byte_for_byte_from_its_row_or_its_blob(cache_url):
+    seen = []
+
+    async def note(payload: Raw):
+        seen.append(payload.data)
+
+    sent = [b"", b"007", b"null", b"\\u0000", "żółć".encode(), *(b"x" * size for size in range(155, 165))]
+    sent += [b"a%cb" % byte for byte in range(256)]
+    with Client(cache_url, kernel=Kernel([Verbatim()]), serializer="verbatim") as client:
+        client.enqueue_many(map(Raw, sent))
+        for data in sent:
+            client.enqueue(Raw(data))
+    async with worker_on(cache_url, note, Verbatim()) as queue:
+        await queue.join()
+    assert sorted(seen) == sorted(sent * 2)
 
 
 async def test_inputs_are_typed_by_their_annotation_on_a_worker_that_lacks_their_class(cache_url, worker):

@@ -15,7 +15,7 @@ from tplqueue._durable import inspection
 from tplqueue._durable.cancelling import obey
 from tplqueue._durable.capacity import Capacity
 from tplqueue._durable.ledger import DEAD_STAGES, Ledger
-from tplqueue._durable.orders import Destination, Order, place_order
+from tplqueue._durable.orders import Destination, Order, place_order, release_all
 from tplqueue._durable.outcomes import Outcome, name_of, read_outcomes, status_of
 from tplqueue._durable.records import CacheStatistics, CursorMove, JobInfo, RunInfo, RunState, RunSummary
 from tplqueue._graph import rules
@@ -147,7 +147,7 @@ class Client:
         """Do `enqueue_many` without blocking the event loop."""
         orders = self._orders(roots, if_exists, None, options)
         runs = [order.run for order in orders if order.run is not None]
-        with self._releasing(orders):
+        try:
             if connection is None or not runs:
                 stored = await asyncio.to_thread(self._store, runs, self._is_bounded())
             else:
@@ -156,6 +156,9 @@ class Client:
                 if self._is_bounded() and not self._capacity.spend(runs):
                     await asyncio.to_thread(self._capacity.recount, self._cache, runs)
                 stored = await self._cache.insert_async(runs, connection)
+        except BaseException:
+            release_all(orders)
+            raise
         return self._conclude(orders, stored, committed=connection is None)
 
     def _enqueue(
@@ -170,9 +173,12 @@ class Client:
         if connection is not None and (cursor is not None or token is not None):
             raise ValueError("connection= cannot go with cursor= or token=, which act outside the caller's transaction")
         orders = self._orders(roots, if_exists, token, options)
-        with self._releasing(orders):
+        try:
             runs = [order.run for order in orders if order.run is not None]
             stored = self._store(runs, self._is_bounded(), connection, cursor)
+        except BaseException:
+            release_all(orders)
+            raise
         ids = self._conclude(orders, stored, committed=connection is None)
         if token is not None:
             obey(token, ids, self._cache, self._cancel_if_there)
@@ -191,28 +197,24 @@ class Client:
         overrides = checked(options, root=True) | self._forced if options else self._forced
         orders: list[Order] = []
         seen = set()
-        with self._releasing(orders):
+        try:
             for root in map(as_root, roots):
                 if root in seen:
                     orders.append(Order(root))
                     continue
                 seen.add(root)
-                orders.append(place_order(root, overrides, if_exists == "raise", self._destination, self._kernel))
+                orders.append(
+                    order := place_order(root, overrides, if_exists == "raise", self._destination, self._kernel)
+                )
                 if token is not None and token.cancelled:
-                    orders[-1].call_off()
-                for job in orders[-1].jobs:
-                    self._classes[job._payload_id()] = type(job.payload)
-        return orders
-
-    @staticmethod
-    @contextlib.contextmanager
-    def _releasing(orders: Sequence[Order]) -> Iterator[None]:
-        try:
-            yield
+                    order.call_off()
+                for job in order.jobs:
+                    cls = type(job.payload)
+                    self._classes[cls.payload_id] = cls
         except BaseException:
-            for order in orders:
-                order.release()
+            release_all(orders)
             raise
+        return orders
 
     def _store(
         self, runs: Sequence[NewRun], bounded: bool, connection: object = None, cursor: CursorMove | None = None
@@ -229,15 +231,17 @@ class Client:
 
     @staticmethod
     def _conclude(orders: Sequence[Order], stored: Iterable[str], *, committed: bool) -> list[str]:
-        answers, ids = iter(stored), {}
+        answers, answered, ids = iter(stored), {}, []
         for order in orders:
+            root = order.root
             if order.run is not None:
-                ids[order.root] = next(answers)
-                if ids[order.root] != order.root.id:  # its key was taken
+                answered[root] = next(answers)
+                if answered[root] != root._id:  # its key was taken
                     order.release()
                 elif committed:
                     order.confirm()
-        return [ids.get(order.root) or order.root.id for order in orders]
+            ids.append(answered.get(root) or root.id)
+        return ids
 
     def cursors(self) -> dict[str, str]:
         """Return the queue's cursors by name."""

@@ -7,7 +7,7 @@ import attrs
 
 from tplqueue._durable.ledger import HELD_STAGES, TIMED_STAGES, Ledger
 from tplqueue._durable.outcomes import Outcome, read_outcomes
-from tplqueue._durable.packing import edges_of
+from tplqueue._durable.packing import edges_of, payload_of
 from tplqueue._durable.reports import Report
 from tplqueue._durable.shortcut import record_unread
 from tplqueue._plugins.handlers import Handler
@@ -132,11 +132,11 @@ def _check(transaction: Transaction, leased: Sequence[JobRow], response: Respons
 
 def _grants(ledger: Ledger, rows: list[JobRow], handlers: Mapping[str, Handler]) -> list[Grant]:
     joins = [row for row in rows if handlers[row.payload_id].inputs is not None]
-    keys: list[BlobKey] = [(row.run_id, row.number, "payload") for row in rows]
+    keys: list[BlobKey] = [(row.run_id, row.number, "payload") for row in rows if row.payload is None]
     keys += [(row.run_id, row.number, "edges") for row in joins]
-    blobs = ledger.transaction.read(keys)
+    blobs = ledger.transaction.read(keys) if keys else {}
     if not joins:
-        return [Grant(row, blobs.get(key, b""), ()) for row, key in zip(rows, keys, strict=True)]
+        return [Grant(row, payload_of(row, blobs), ()) for row in rows]
     inputs = {
         (row.run_id, row.number): [(row.run_id, n) for n in edges_of(blobs.get((row.run_id, row.number, "edges")))[0]]
         for row in joins
@@ -144,11 +144,7 @@ def _grants(ledger: Ledger, rows: list[JobRow], handlers: Mapping[str, Handler])
     needed = list({key: None for keys in inputs.values() for key in keys})
     given = {(o.row.run_id, o.row.number): o for o in read_outcomes(ledger.transaction, _rows(ledger, needed))}
     return [
-        Grant(
-            row,
-            blobs.get((row.run_id, row.number, "payload"), b""),
-            [given[key] for key in inputs.get((row.run_id, row.number), ())],
-        )
+        Grant(row, payload_of(row, blobs), [given[key] for key in inputs.get((row.run_id, row.number), ())])
         for row in rows
     ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tplqueue._durable.outcomes import name_of, origin_of, pack_error, status_at
-from tplqueue._durable.packing import MOST_JOBS, PackedJob, edges_of, options_of, to_rows, too_many_jobs
+from tplqueue._durable.packing import MOST_JOBS, PackedJob, edges_of, options_of, run_fields, to_rows, too_many_jobs
 from tplqueue._durable.reports import News, Report
 from tplqueue._durable.workspace import Workspace
 from tplqueue._graph import rules
@@ -84,7 +84,7 @@ class Ledger(Workspace):
         if root.size + len(graph) > MOST_JOBS:
             self._give_up(row, too_many_jobs(root.size + len(graph)))
             return
-        rows = self.adopt(to_rows(graph, row, root.size, self.blobs))
+        rows = self.adopt(to_rows(graph, run_fields(row), self.blobs, root.size, row.number))
         self.added += rows
         self.created += rows
         row.replacement, row.pending = root.size, 1

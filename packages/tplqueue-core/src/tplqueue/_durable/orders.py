@@ -12,11 +12,11 @@ from tplqueue._graph.expand import check_inner_root
 from tplqueue._graph.identity import OWNERSHIP
 from tplqueue._graph.job import JobRoot
 from tplqueue._plugins.kernel import Kernel
-from tplqueue.contracts.rows import BlobKey, JobRow, NewRun, Stage
+from tplqueue.contracts.rows import BlobKey, NewRun, Stage
 from tplqueue.contracts.status import JobStatus
 
 _NEW, _STORED = JobStatus.NEW, JobStatus.STORED
-_BLOCKED, _READY = Stage.BLOCKED, Stage.READY
+_READY = Stage.READY
 
 
 @attrs.frozen
@@ -56,6 +56,12 @@ class Order:
         with OWNERSHIP:
             for job in self.jobs:
                 job._status, job._queue_id = JobStatus.NEW, None
+
+
+def release_all(orders: Sequence[Order]) -> None:
+    """Undo the claims on graphs that were not stored."""
+    for order in orders:
+        order.release()
 
 
 def place_order(
@@ -104,10 +110,8 @@ def _encode(
         options = {name: value for name, value in options.items() if name != "retry"}
     graph = pack(jobs, kernel, destination.serializer, run_options, options)
     lane, priority, delay = options.get("lane"), options.get("priority", 0), options.get("delay")
-    run_id, serializer = graph[0].id, destination.serializer
-    run = JobRow(run_id, 0, destination.queue, run_id, None, "", serializer, None, lane, priority, 0, 0, _BLOCKED)
     blobs: dict[BlobKey, bytes] = {}
-    rows = to_rows(graph, run, 0, blobs)
+    rows = to_rows(graph, (graph[0].id, destination.queue, destination.serializer, lane, priority, 0, 0), blobs)
     root = rows[0]
     root.size = len(rows)
     # Enqueueing only inserts, and leaves the lane to workers: a lock taken here could be held by a caller's

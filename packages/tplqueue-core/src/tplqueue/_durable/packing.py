@@ -1,8 +1,9 @@
 """From a graph to rows and blobs."""
 
 import json
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -19,7 +20,12 @@ from tplqueue.contracts.serializer import MOST_BYTES
 
 MOST_JOBS = 1_000_000
 _LONGEST_NAME = 1_000
+_LONGEST_IN_ROW = 160  # bytes of payload, which is then copied at each change of its row
 _BLOCKED = Stage.BLOCKED
+
+RunFields: TypeAlias = tuple[str, str, str, str | None, int, float, int]
+run_fields = operator.attrgetter("run_id", "queue", "serializer", "lane", "priority", "enqueued_at", "sequence")
+"""What all the rows of a run have in common."""
 
 
 @attrs.define
@@ -38,15 +44,13 @@ class PackedJob:
 
 def storable_jobs(top: Job[Any]) -> list[DataJob[Any]]:
     """List a graph's jobs, the top one first and the rest in the order of expansion, or refuse the graph."""
-    jobs = expand(top, refuse_owned)
+    jobs: list[Any] = [top, *expand(top, refuse_owned)[:-1]] if top._dependencies else [top]
     if len(jobs) > MOST_JOBS:
         raise too_many_jobs(len(jobs))
-    storable = []
-    for job in (top, *jobs[:-1]):
-        if not isinstance(job, DataJob):
+    for job in jobs:
+        if not job._is_data:
             raise GraphError(f"job {job.name!r} is a plain job, and a function cannot be stored; use a DataJob")
-        storable.append(job)
-    return storable
+    return jobs
 
 
 def refuse_owned(job: Job[Any]) -> None:
@@ -149,35 +153,51 @@ def as_text(text: str, most: int) -> str:
     return data.decode(errors="ignore")
 
 
-def to_rows(graph: Sequence[PackedJob], run: JobRow, first: int, blobs: dict[BlobKey, bytes]) -> list[JobRow]:
-    """Number a graph's jobs from `first`, as blocked jobs of the run that `run` is a row of, and add their blobs."""
+def to_rows(
+    graph: Sequence[PackedJob], run: RunFields, blobs: dict[BlobKey, bytes], first: int = 0, returned_by: int = 0
+) -> list[JobRow]:
+    """Number a graph's jobs from `first`, as blocked jobs of a run, and add their blobs.
+
+    Unless the graph is the run's first, the job numbered `returned_by` waits for it.
+    """
+    run_id, queue, serializer, lane, priority, enqueued_at, sequence = run
     rows = []
     for number, job in enumerate(graph, first):
+        text = _short_text(job.payload)
+        if text is None:
+            blobs[run_id, number, "payload"] = job.payload
         row = JobRow(
-            run.run_id,
+            run_id,
             number,
-            run.queue,
+            queue,
             job.id,
             job.name,
             job.payload_id,
-            run.serializer,
+            serializer,
             job.options,
-            run.lane,
-            run.priority,
-            run.enqueued_at,
-            run.sequence,
+            text,
+            lane,
+            priority,
+            enqueued_at,
+            sequence,
             _BLOCKED,
-            pending=len(job.inputs),
         )
         rows.append(row)
-        blobs[run.run_id, number, "payload"] = job.payload
-        dependents = [(first + place, tolerant) for place, tolerant in job.dependents]
-        if first and number == first:
-            dependents.append((run.number, True))  # the job that returned this graph
-        if job.inputs or dependents:
-            inputs = [first + place for place in job.inputs]
-            blobs[run.run_id, number, "edges"] = _compact([inputs, dependents]).encode()
+        waiting = [(returned_by, True)] if first and number == first else []
+        if job.inputs or job.dependents or waiting:
+            row.pending = len(job.inputs)
+            waiting += [(first + place, tolerant) for place, tolerant in job.dependents]
+            blobs[run_id, number, "edges"] = _compact([[first + place for place in job.inputs], waiting]).encode()
     return rows
+
+
+def _short_text(payload: bytes) -> str | None:
+    return payload.decode() if len(payload) <= _LONGEST_IN_ROW and payload.isascii() and 0 not in payload else None
+
+
+def payload_of(row: JobRow, blobs: Mapping[BlobKey, bytes]) -> bytes:
+    """Return a job's payload, from its row or else from its blob."""
+    return blobs.get((row.run_id, row.number, "payload"), b"") if row.payload is None else row.payload.encode()
 
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

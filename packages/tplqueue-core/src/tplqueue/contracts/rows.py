@@ -58,6 +58,7 @@ class JobRow:
     payload_id: str
     serializer: str
     options: str | None
+    payload: str | None = attrs.field(repr=False)  # if it is short and plain text; any other is a blob
     lane: str | None
     """The run's lane."""
     priority: int

@@ -13,6 +13,7 @@ FIXED_COLUMNS = {
     "payload_id": "text",
     "serializer": "text",
     "options": "text",
+    "payload": "text",
     "lane": "text",
     "priority": "integer",
     "enqueued_at": "double precision",

@@ -24,7 +24,7 @@ _WORTH_A_STATEMENT = 16
 
 whole_row = operator.attrgetter(*COLUMNS)
 _changes = operator.attrgetter("run_id", "number", *CHANGING_COLUMNS)
-_own, _own_but_id = operator.attrgetter(*OWN_COLUMNS), operator.attrgetter(*OWN_COLUMNS[:-1])
+_own, _own_saved = operator.attrgetter(*OWN_COLUMNS), operator.attrgetter("run_id", "number", "sequence")
 _added_alike, _saved_alike = operator.attrgetter(*ADDED_ALIKE), operator.attrgetter(*SAVED_ALIKE)
 _key, _lease = operator.attrgetter("run_id", "number"), operator.attrgetter("run_id", "token")
 _ready_order = operator.attrgetter("sequence", "number")
@@ -125,7 +125,7 @@ class SqlTransaction(Transaction):
             self._write(self.sql.add, to_json(list(map(whole_row, chunk))))
 
     def save(self, rows: Sequence[JobRow]) -> None:
-        for chunk in _chunks(self._write_alike(self.sql.save_alike, rows, _own_but_id, _saved_alike)):
+        for chunk in _chunks(self._write_alike(self.sql.save_alike, rows, _own_saved, _saved_alike)):
             self._write(self.sql.save, to_json(list(map(_changes, chunk))))
 
     def save_fields(self, rows: Sequence[JobRow], fields: tuple[str, ...]) -> None:

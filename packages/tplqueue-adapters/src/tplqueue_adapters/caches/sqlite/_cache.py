@@ -5,14 +5,14 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 import apsw
 
 from tplqueue import CacheError
-from tplqueue.contracts import Cache, Duration, Transaction, seconds
+from tplqueue.contracts import Cache, Duration, JobRow, NewRun, Transaction, seconds
 from tplqueue_adapters.caches._sql.pool import Pool
 from tplqueue_adapters.caches.sqlite._connections import (
     Connection,
@@ -21,6 +21,7 @@ from tplqueue_adapters.caches.sqlite._connections import (
     explained,
     locked,
 )
+from tplqueue_adapters.caches.sqlite._lone import insert_lone, is_lone
 from tplqueue_adapters.caches.sqlite._transaction import SqliteTransaction
 
 _CONNECTIONS = 8
@@ -48,21 +49,47 @@ class _Sqlite(Cache):
             try:
                 yield transaction
                 if transaction.writing:
-                    self._commit(connection)
+                    self._check_file(connection)
+                    connection.execute("COMMIT")
+                    connection.spare = transaction.spare
             finally:
                 self._finish(connection, transaction)
         except apsw.Error as error:
             raise explained(error, self._where, self._timeout) from error
-        if transaction.notified and self._watchers:
-            for queue, wake in list(self._watchers.values()):
-                if queue in transaction.notified:
-                    wake()
+        if self._watchers:
+            self._wake(transaction.notified)
 
-    def _commit(self, connection: Connection) -> None:
+    def insert(self, runs: Sequence[NewRun], connection: object = None) -> list[str]:
+        if connection is None and len(runs) == 1 and is_lone(runs[0]) and self._insert_lone(root := runs[0].rows[0]):
+            if self._watchers:
+                self._wake((root.queue,))
+            return [root.run_id]
+        return super().insert(runs, connection)
+
+    def _insert_lone(self, root: JobRow) -> bool:
+        try:
+            connection = self._pool.take()
+            try:
+                self._wait_for_turn()
+                try:
+                    self._check_file(connection)
+                    return insert_lone(connection, root, self._clock())
+                finally:
+                    self._turn.release()
+            finally:
+                self._pool.give_back(connection)
+        except apsw.Error as error:
+            raise explained(error, self._where, self._timeout) from error
+
+    def _wake(self, queues: Container[str]) -> None:
+        for queue, wake in list(self._watchers.values()):
+            if queue in queues:
+                wake()
+
+    def _check_file(self, connection: Connection) -> None:
         if connection.has_lost_its_file():
             self._pool.close()
             raise CacheError(f"{self._where} was deleted or replaced while in use, so nothing more is written to it")
-        connection.execute("COMMIT")
 
     def _finish(self, connection: Connection, transaction: SqliteTransaction) -> None:
         try:

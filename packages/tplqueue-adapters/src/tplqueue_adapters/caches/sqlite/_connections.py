@@ -25,9 +25,10 @@ _IDENTITY = """
     FROM pragma_application_id, pragma_user_version
 """
 # NORMAL can lose commits in a power cut, and on macOS so can a plain fsync.
+# A commit writes whole pages, and this is the smallest size at which a job's row fits in one without overflowing.
 _SETTINGS = """
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -8000;
-    PRAGMA temp_store = MEMORY;
+    PRAGMA temp_store = MEMORY; PRAGMA page_size = 2048;
 """
 
 
@@ -35,6 +36,8 @@ class Connection(apsw.Connection):
     """A connection that knows which file it has opened."""
 
     file: tuple[str, os.stat_result] | None = None
+    spare = range(0)
+    """Sequence numbers that it has set aside and not yet used."""
 
     def has_lost_its_file(self) -> bool:
         """SQLite goes on committing to a deleted file, in which nobody would ever find the jobs."""

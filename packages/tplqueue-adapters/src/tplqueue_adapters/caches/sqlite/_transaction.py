@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import apsw
-
 from tplqueue.contracts import BlobKey, JobKey, JobRow
 from tplqueue_adapters.caches._sql.transaction import SqlTransaction, whole_row
+from tplqueue_adapters.caches.sqlite._connections import Connection
 from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered, with_values
+from tplqueue_adapters.caches.sqlite._lone import SPARE_NUMBERS
 
 _FEW = 4
 
@@ -17,11 +17,11 @@ class SqliteTransaction(SqlTransaction):
 
     sql: SqliteStatements = SqliteStatements()
 
-    def __init__(
-        self, connection: apsw.Connection, wait_for_turn: Callable[[], None], clock: Callable[[], float]
-    ) -> None:
+    def __init__(self, connection: Connection, wait_for_turn: Callable[[], None], clock: Callable[[], float]) -> None:
         self.writing = False
         self.notified: set[str] = set()
+        self.spare = connection.spare
+        """The connection's, once this has committed."""
         self._connection = connection
         self._wait_for_turn = wait_for_turn
         self._clock = clock
@@ -78,8 +78,9 @@ class SqliteTransaction(SqlTransaction):
 
     def next_sequence(self, count: int) -> Sequence[int]:
         self._begin_writing()
-        last = self._value(self.sql.next_sequence, count)
-        return range(last - count + 1, last + 1)
+        end = self._value(self.sql.next_sequence, count + SPARE_NUMBERS) + 1
+        self.spare = range(end - SPARE_NUMBERS, end)
+        return range(self.spare.start - count, self.spare.start)
 
     def notify(self, queue: str) -> None:
         self.notified.add(queue)

@@ -47,7 +47,8 @@ def require_same(value: Any, copy: Any) -> None:
         names, slots = layout
         try:
             for name in names:
-                require_same(getattr(value, name, UNSET), getattr(copy, name, UNSET))
+                if (item := getattr(value, name, UNSET)) is not (twin := getattr(copy, name, UNSET)):
+                    require_same(item, twin)
             for name in _other_state(value, names) + slots:
                 _require_rebuilt(getattr(value, name, UNSET), getattr(copy, name, UNSET))
         except Refusal as refusal:

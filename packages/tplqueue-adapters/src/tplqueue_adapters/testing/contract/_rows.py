@@ -35,7 +35,7 @@ _CHANGES: dict[str, Any] = {
 
 class Rows(Topic):
     def test_every_field_of_a_row_comes_back(self, store: Cache) -> None:
-        full = row("a", 999_999, name="n", options="{}", lane="l", priority=-(2**31) + 1, **_CHANGES)
+        full = row("a", 999_999, name="n", options="{}", payload='"\\n\n', lane="l", priority=-(2**31) + 1, **_CHANGES)
         bare = row("b", priority=2**31 - 1)
         add(store, attrs.evolve(full), attrs.evolve(bare))
         assert fetch(store, key_of(full), key_of(bare)) == [full, bare]
@@ -97,7 +97,7 @@ class Rows(Topic):
         assert fetch(store, ("a", 0)) == [row("a")]
 
     def test_text_stays_the_same_text(self, store: Cache) -> None:
-        fixed = ("queue", "name", "payload_id", "serializer", "options", "lane")
+        fixed = ("queue", "name", "payload_id", "serializer", "options", "payload", "lane")
         changing = ("token", "result_of", "progress")
         texts = [*AWKWARD, LONGEST_LABEL]
         rows = [row("007", n, **dict.fromkeys(fixed + changing, text)) for n, text in enumerate(texts)]

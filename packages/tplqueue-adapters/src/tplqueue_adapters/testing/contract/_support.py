@@ -57,6 +57,7 @@ def row(run_id: str, number: int = 0, **fields: Any) -> JobRow:
         "payload_id": "p",
         "serializer": "json",
         "options": None,
+        "payload": None,
         "lane": None,
         "priority": 0,
         "enqueued_at": 1000.0,

@@ -1,13 +1,16 @@
-"""The function in the database stores just what core's `insert_runs` does."""
+"""Each database's quicker way to insert stores just what core's `insert_runs` does."""
 
 import copy
 import random
 
 import attrs
+import pytest
 
 from tplqueue import DuplicateKey
 from tplqueue.contracts import Cache, NewRun, Stage
 from tplqueue_adapters.caches.postgres import PostgresCache
+from tplqueue_adapters.caches.sqlite import SqliteCache
+from tplqueue_adapters.caches.sqlite._lone import SPARE_NUMBERS
 from tplqueue_adapters.testing.contract._support import AWKWARD, row
 
 KEYS = [*AWKWARD, *(f"key{n}" for n in range(60))]
@@ -19,6 +22,7 @@ def random_run(rng, run_id):
             run_id,
             number,
             name=rng.choice([None, *AWKWARD]),
+            payload=rng.choice([None, *AWKWARD]),
             lane=rng.choice([None, *AWKWARD]),
             priority=rng.choice([0, -(2**31), 2**31 - 1]),
             stage=rng.choice([Stage.READY, Stage.BLOCKED, Stage.DELAYED]),
@@ -54,7 +58,7 @@ def contents(cache, runs):
         return rows, blobs, transaction.marks("q", "key")
 
 
-def test_random_batches_get_the_same_answers_and_leave_the_same_store(postgres, postgres_url):
+def test_random_batches_get_the_same_answers_from_the_postgres_function(postgres, postgres_url):
     rng = random.Random(5)
     runs, refusals = [], 0
     with postgres.database() as other_url:
@@ -79,3 +83,45 @@ def test_random_batches_get_the_same_answers_and_leave_the_same_store(postgres, 
         assert refusals > 5 and all(len(part) > 20 for part in stored)
         for cache in caches:
             cache.close()
+
+
+@pytest.fixture
+def on_sqlite(tmp_path):
+    caches = []
+
+    def opened(name):
+        caches.append(cache := SqliteCache(tmp_path / name))
+        cache.open(create=True)
+        return cache
+
+    yield opened
+    for cache in caches:
+        cache.close()
+
+
+def test_lone_runs_of_sqlite_producers_that_take_turns_are_stored_alike_and_in_order(on_sqlite):
+    rng = random.Random(6)
+    producers, by_core = [on_sqlite("quick.db"), on_sqlite("quick.db")], on_sqlite("core.db")
+    runs = []
+    for streak in [SPARE_NUMBERS + 5, *(rng.randint(1, 6) for _ in range(60))]:
+        producer = rng.choice(producers)
+        for _ in range(streak):
+            run = random_run(rng, f"r{len(runs)}")
+            runs.append(run if streak < 3 else NewRun(run.rows[:1], {}))
+            for each in (runs[-1], *rng.sample(runs, streak == 6)):  # again, as after an answer that was lost
+                assert answer(SqliteCache.insert, producer, [each]) == answer(Cache.insert, by_core, [each])
+    assert contents(producers[0], runs) == contents(by_core, runs)
+    with producers[0].transaction() as transaction:
+        roots = transaction.get([(run.rows[0].run_id, 0) for run in runs], lock=False)
+    assert len({root.sequence for root in roots}) == len(roots)
+
+
+def test_numbers_that_a_sqlite_transaction_set_aside_are_not_used_if_it_was_undone(on_sqlite):
+    ours, theirs = on_sqlite("jobs.db"), on_sqlite("jobs.db")
+    with pytest.raises(ZeroDivisionError), ours.transaction() as transaction:
+        transaction.next_sequence(1)
+        raise ZeroDivisionError
+    for cache, run_id in ((theirs, "a"), (theirs, "b"), (theirs, "c"), (ours, "d")):
+        cache.insert([NewRun([row(run_id)], {})])
+    with ours.transaction() as transaction:
+        assert [job.run_id for job in transaction.ready("q", ["p"], 9, lock=False)] == list("abcd")
