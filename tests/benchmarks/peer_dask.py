@@ -20,7 +20,7 @@ def rate(graph, chunksize):
         f"job{index}": Task(f"job{index}", body, index, *[TaskRef(f"job{parent}") for parent in parents])
         for index, parents in enumerate(graph.parents)
     }
-    get(tasks, [f"job{index}" for index in graph.last_jobs()], num_workers=SLOTS, chunksize=chunksize)
+    get(tasks, [f"job{index}" for index in graph.last_jobs], num_workers=SLOTS, chunksize=chunksize)
     seconds = time.perf_counter() - start
     ran_in_order(graph, ran)
     return len(graph) / seconds

@@ -23,7 +23,7 @@ async def on_tplqueue(graph, body):
         if parents:
             job.after(*[jobs[parent] for parent in parents])
         jobs.append(job)
-    root = JobRoot(nothing).after(*[jobs[index] for index in graph.last_jobs()])
+    root = JobRoot(nothing).after(*[jobs[index] for index in graph.last_jobs])
     async with ParallelQueue("bench", SLOTS) as queue:
         run = await queue.enqueue(root)
         await run

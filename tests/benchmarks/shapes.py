@@ -12,12 +12,14 @@ class Graph:
 
     name: str
     parents: Sequence[Sequence[int]]
+    last_jobs: list[int] = attrs.field(init=False)
+    """The jobs that nothing depends on."""
 
     def __len__(self) -> int:
         return len(self.parents)
 
-    def last_jobs(self) -> list[int]:
-        """The jobs that nothing depends on."""
+    @last_jobs.default
+    def _last_jobs(self) -> list[int]:
         needed = {parent for parents in self.parents for parent in parents}
         return [job for job in range(len(self)) if job not in needed]
 

@@ -45,7 +45,7 @@ def independent(url, jobs):
 
 def in_a_graph(shape, url, size):
     graph = shape(size)
-    last_jobs = graph.last_jobs()
+    last_jobs = graph.last_jobs
 
     def enqueue(client, _indexes):
         jobs = []

@@ -199,6 +199,24 @@ async def test_events_past_the_buffers_limit_are_dropped_counted_and_logged(reco
     assert "dropped" in caplog.text
 
 
+async def test_every_event_that_a_stuck_observer_never_gets_is_counted_as_dropped():
+    release, stuck = threading.Event(), threading.Event()
+
+    def observer(event):
+        stuck.set()
+        release.wait(PATIENCE)
+
+    queue = ParallelQueue("test")
+    async with queue:
+        queue.subscribe(observer)
+        await queue.enqueue_many([echo] * 50)
+        await queue.join()
+        assert stuck.wait(PATIENCE)
+        await queue.aclose(grace=0)
+    release.set()
+    assert queue.statistics().events_dropped == 149
+
+
 @pytest.mark.parametrize("levels", [{logging.ERROR}, {logging.ERROR, logging.CRITICAL}], ids=["once", "again"])
 async def test_a_fault_that_kills_the_queue_fails_every_run_and_is_reported(gate, monkeypatch, levels):
     faults = []

@@ -1,4 +1,4 @@
-"""Jobs that never suspend may share an asyncio task, but only as long as no job could tell."""
+"""Jobs may share an asyncio task, but only as long as no job could tell."""
 
 import asyncio
 import contextvars
@@ -16,33 +16,87 @@ async def run_all(body, jobs=40):
     return [await run for run in runs]
 
 
+async def never():
+    pass
+
+
+async def for_a_turn():
+    await asyncio.sleep(0)
+
+
+async def on_a_future():
+    future = asyncio.get_running_loop().create_future()
+    future.get_loop().call_soon(future.set_result, None)
+    await future
+
+
+async def until_a_timeout():
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(0):
+            await asyncio.Event().wait()
+
+
+@pytest.fixture(params=[never, for_a_turn, on_a_future, until_a_timeout])
+def suspend(request):
+    return request.param
+
+
+@pytest.mark.parametrize("suspend", [never, for_a_turn, on_a_future])
+async def test_jobs_that_leave_their_task_alone_share_it(suspend):
+    async def body(index):
+        await suspend()
+        return id(asyncio.current_task())
+
+    assert len(set(await run_all(body, 200))) == 1
+
+
 @pytest.mark.parametrize("registry", [dict, weakref.WeakKeyDictionary])
-async def test_state_that_is_scoped_to_a_task_does_not_reach_the_next_job(registry):
+async def test_state_that_is_scoped_to_a_task_does_not_reach_the_next_job(registry, suspend):
     sessions = registry()
 
     async def body(index):
-        return sessions.setdefault(asyncio.current_task(), index)
+        own = sessions.setdefault(asyncio.current_task(), index)
+        await suspend()
+        return own
 
     assert await run_all(body) == list(range(40))
 
 
-async def test_a_job_that_follows_its_task_is_the_last_to_use_it():
+async def test_an_attribute_or_name_given_to_a_task_does_not_reach_the_next_job(suspend):
+    async def body(index):
+        task = asyncio.current_task()
+        found = getattr(task, "session", None), task.get_name()
+        if index % 2:
+            task.session = index
+        else:
+            task.set_name("renamed")
+        await suspend()
+        return found
+
+    assert await run_all(body) == [(None, "tplqueue-test")] * 40
+
+
+async def test_a_job_that_follows_its_task_is_the_last_to_use_it(suspend):
     finished = []
 
     async def body(index):
         asyncio.current_task().add_done_callback(finished.append)
+        await suspend()
 
     await run_all(body)
     await asyncio.sleep(0)
     assert len(set(finished)) == 40
 
 
-async def test_a_job_that_cancels_its_own_task_does_not_cancel_the_next():
+@pytest.mark.parametrize("takes_it_back", [False, True])
+async def test_a_job_that_cancels_its_own_task_does_not_cancel_the_next(takes_it_back):
     async def body(index):
         if index % 2:
             await asyncio.sleep(0)
         else:
             asyncio.current_task().cancel()
+            if takes_it_back:
+                asyncio.current_task().uncancel()
         return index
 
     assert await run_all(body) == list(range(40))
@@ -54,9 +108,7 @@ async def test_a_job_keeps_its_context_and_task_across_suspensions():
     async def body(index):
         task, before = asyncio.current_task(), variable.get()
         variable.set(index)
-        with pytest.raises(TimeoutError):
-            async with asyncio.timeout(0):
-                await asyncio.Event().wait()
+        await until_a_timeout()
         return before, variable.get(), asyncio.current_task() is task, sys.exception()
 
     assert await run_all(body) == [(None, index, True, None) for index in range(40)]

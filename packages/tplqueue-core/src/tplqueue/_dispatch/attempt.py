@@ -7,8 +7,8 @@ import functools
 import inspect
 import math
 import types
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from tplqueue._dispatch.offload import Call, Offload, around
@@ -26,7 +26,20 @@ if TYPE_CHECKING:
 class Attempt:
     """What `current_job()` returns inside a job, and the means to stop that job."""
 
-    __slots__ = ("attempt", "dispatcher", "job", "offload", "over", "owner", "reports", "stopped", "task", "timed_out")
+    __slots__ = (
+        "attempt",
+        "dispatcher",
+        "has_loose_ends",
+        "job",
+        "offload",
+        "over",
+        "owner",
+        "stopped",
+        "task",
+        "timed_out",
+        "timer",
+    )
+    timed_out: float | None
 
     def __init__(self, dispatcher: Dispatcher, job: Job[Any], task: asyncio.Task[None]) -> None:
         self.task = task
@@ -35,8 +48,8 @@ class Attempt:
         self.owner: Owner = job._owner
         self.attempt = job._attempt + 1
         self.offload: Offload | None = None
-        self.stopped = self.over = self.reports = False
-        self.timed_out: float | None = None
+        self.timer: asyncio.TimerHandle | None = None
+        self.stopped = self.over = self.has_loose_ends = False
 
     @property
     def id(self) -> str:
@@ -64,7 +77,7 @@ class Attempt:
 
     def progress(self, done: float, total: float | None = None) -> None:
         progress = Progress(_amount(done), None if total is None else _amount(total))
-        self.reports = True
+        self.has_loose_ends = True
         with self.dispatcher.reporting:  # or a report from another thread could follow the job's last event
             if not self.over:
                 self.dispatcher.source.progressed(self.job, progress)
@@ -94,19 +107,44 @@ class Attempt:
             self.dispatcher.log.warning("job %r is still running as its queue closes, and is abandoned", self.name)
             self.offload.abandon()
 
-    async def run(
-        self,
-        fn: Callable[..., Any],
-        args: Sequence[Any],
-        executor: Executor | None,
-        middleware: Sequence[Middleware],
-    ) -> Any:
-        """Run any kind of body to its end. The dispatcher awaits a bare coroutine function itself."""
-        is_async = _is_async(fn)
-        if is_async and executor is None:
-            with around(middleware, self):
-                return await fn(*args)
-        offload = self.offload = self.dispatcher.threads.submit(Call(fn, args, is_async, middleware, self), executor)
+    def start(self) -> Awaitable[Any]:
+        """Start the timeout and the body, with all that applies to the job. The result is for awaiting at once."""
+        job, settings = self.job, self.dispatcher.settings
+        fn, options, middleware = settings.bind(job)
+        timeout, executor = settings.timeout, None
+        if options:
+            timeout, executor = options.get("timeout", timeout), options.get("executor")
+        if timeout is not None:
+            self.has_loose_ends, self.timed_out = True, None
+            # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
+            self.timer = self.dispatcher.loop.call_later(timeout, self.expire, timeout, context=Context())
+        args, is_async = job._arguments(), _is_async(fn)
+        if executor is not None or not is_async:
+            return self._await_offload(
+                self.dispatcher.threads.submit(Call(fn, args, is_async, middleware, self), executor)
+            )
+        return self._await_around(middleware, fn, args) if middleware else fn(*args)
+
+    def tie_up(self, error: BaseException | None) -> BaseException | None:
+        """Deal with the reports and the timer of an attempt that is over, and return the error that it ends with."""
+        with self.dispatcher.reporting:  # let a report that is under way on another thread come first
+            pass
+        if self.timer is None:
+            return error
+        self.timer.cancel()
+        if self.timed_out is None or isinstance(error, KeyboardInterrupt):
+            return error
+        self.task.uncancel()
+        timeout = TimeoutError(f"job {self.name!r} timed out after {self.timed_out:g} s")
+        timeout.__cause__ = error  # its traceback shows where the body was waiting
+        return timeout
+
+    async def _await_around(self, middleware: Sequence[Middleware], fn: Callable[..., Any], args: Sequence[Any]) -> Any:
+        with around(middleware, self):
+            return await fn(*args)
+
+    async def _await_offload(self, offload: Offload) -> Any:
+        self.offload = offload
         while not offload.done:
             offload.waiter = self.dispatcher.loop.create_future()
             try:
@@ -123,7 +161,7 @@ class Attempt:
                 value.close()
             raise asyncio.CancelledError
         if value is not None and inspect.isawaitable(value):
-            with around(middleware, self):
+            with around(offload.call.middleware, self):
                 return await value
         return value
 

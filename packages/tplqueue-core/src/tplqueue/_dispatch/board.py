@@ -26,6 +26,7 @@ from tplqueue.contracts.status import JobStatus
 _NEW = JobStatus.NEW
 _ENQUEUED = JobStatus.ENQUEUED
 _SUCCEEDED = JobStatus.SUCCEEDED
+_ENDINGS = [status for status in JobStatus if status.finished]
 _MAY_BE_A_GRAPH = (Job, list, tuple)
 _NO_CONTEXT = Context()  # only ever copied
 
@@ -41,8 +42,9 @@ class Board:
         self.ready = ReadySet()
         self.take = self.ready.pop
         self.count_ready = self.ready.__len__
-        self.jobs = 0
-        self.ended = dict.fromkeys(filter(lambda status: status.finished, JobStatus), 0)
+        self.claimed = 0
+        """How many jobs it has ever owned."""
+        self.ended = dict.fromkeys(_ENDINGS, 0)
         self.room_wanted = False
         """Whether to call `on_room` when the next run ends, and not only when the last one does."""
         self.fault: BaseException | None = None
@@ -84,7 +86,7 @@ class Board:
             job._pending = 1
             job._rank = rank
             rank += 1
-        self.jobs += len(jobs)
+        self.claimed += len(jobs)
 
     def admit_lone(self, root: JobRoot[Any]) -> MemoryRun[Any] | None:
         """Do `claim` and `admit` in a third of the time, if the root is new and has no dependencies or options."""
@@ -97,10 +99,11 @@ class Board:
             root._queue_id = dispatcher.id
             root._enqueued_at = time()
             root._status = _ENQUEUED
+            root._pending = 0
         finally:
             OWNERSHIP.release()
         root._rank = self._rank = self._rank + RANKS_A_RUN
-        self.jobs += 1
+        self.claimed += 1
         self.runs[run] = None
         if self._hub.subscriptions:
             self._hub.emit(root, _ENQUEUED)
@@ -131,23 +134,20 @@ class Board:
 
     def _link(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]]) -> None:
         for job in jobs:
-            if job._dependencies:
-                self._wait_for(job._dependencies, job, run)
-            if self._hub.subscriptions:
+            if dependencies := job._dependencies:
+                job._pending += len(dependencies)
+                for dependency in dependencies:
+                    if dependency._owner is not run:
+                        self._wait_for_shared(dependency, job, run)
+                    elif (dependents := dependency._dependents) is None:
+                        dependency._dependents = job
+                    elif type(dependents) is list:
+                        dependents.append(job)
+                    else:
+                        dependency._dependents = [dependents, job]
+        if self._hub.subscriptions:
+            for job in jobs:
                 self._hub.emit(job, _ENQUEUED)
-
-    def _wait_for(self, dependencies: Sequence[Job[Any]], job: Job[Any], run: MemoryRun[Any]) -> None:
-        job._pending += len(dependencies)
-        only = (job,)  # shared by the dependencies that have no other dependent, as most have not
-        for dependency in dependencies:
-            if dependency._owner is not run:
-                self._wait_for_shared(dependency, job, run)
-            elif (dependents := dependency._dependents) is None:
-                dependency._dependents = only
-            elif type(dependents) is list:
-                dependents.append(job)
-            else:
-                dependency._dependents = [dependents[0], job]
 
     def _wait_for_shared(self, dependency: Job[Any], job: Job[Any], run: MemoryRun[Any]) -> None:
         run._flawless = False
@@ -188,19 +188,20 @@ class Board:
 
     def _release(self, jobs: Sequence[Job[Any]]) -> None:
         for job in jobs:
-            job._pending -= 1
-            if not job._pending:
-                self._unblocked.append(job)
+            job._pending = pending = job._pending - 1
+            if not pending:
+                run = job._owner
+                if run._flawless and job._replacement is None and not run._cancelled:
+                    self.ready.push(job)
+                else:
+                    self._unblocked.append(job)
 
     def _advance(self) -> None:
-        """Judge each job that has nothing left to wait for. A loop, since one failure can skip a million jobs."""
+        """Judge each job that may not be fit to run. A loop, since one failure can skip a million jobs."""
         unblocked = self._unblocked
         while unblocked:
             job = unblocked.popleft()
             cause, run = job._replacement, job._owner
-            if run._flawless and cause is None and not run._cancelled:
-                self.ready.push(job)
-                continue
             replacement = None if cause is None else cause._status
             if cause is None:
                 for dependency in job._dependencies:
@@ -221,7 +222,6 @@ class Board:
         job._outcome = outcome
         job._status = status
         job._finished_at = time()
-        self.jobs -= 1
         self.ended[status] += 1
         if self._hub.subscriptions:
             self._hub.emit(job, status, duration, None if status is _SUCCEEDED or outcome is None else outcome.error)
@@ -230,8 +230,8 @@ class Board:
         elif status is not _SUCCEEDED:
             run._flawless = False
         job._owner = job._replacement = None
-        if job._dependents is not None:
-            self._release(job._dependents)
+        if (dependents := job._dependents) is not None:
+            self._release(dependents if type(dependents) is list else (dependents,))
             job._dependents = None
         if job._watchers:
             job._tell_watchers()
@@ -298,9 +298,10 @@ class Board:
         else:
             job._replacement = graph
             job._pending = 1
-            self._link(job._owner, jobs)
-            self._wait_for((graph,), job, job._owner)
-            self._release((*jobs, job))
+            if jobs:
+                self._link(job._owner, jobs)
+                graph._dependents = job
+            self._release(jobs or (job,))  # there are none if the graph has ended already
 
     def _claim_returned(self, run: MemoryRun[Any], graph: Job[Any]) -> Sequence[Job[Any]]:
         with OWNERSHIP:

@@ -5,15 +5,17 @@ import contextlib
 import inspect
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextvars import Context
+from sys import getrefcount
 from time import perf_counter, time
-from types import FunctionType
+from types import FunctionType, coroutine
 from typing import Any, Protocol
+from weakref import getweakrefcount
 
 from tplqueue._dispatch.attempt import Attempt
 from tplqueue._dispatch.offload import Threads
-from tplqueue._dispatch.runners import MOST_JOBS, TIME_SLICE, first_step, resume_in, traces
+from tplqueue._dispatch.runners import MOST_JOBS, TIME_SLICE, Runner, next_turn, resume_in
 from tplqueue._dispatch.settings import Settings
 from tplqueue._graph import rules
 from tplqueue._graph.identity import new_id
@@ -86,7 +88,7 @@ class Dispatcher:
         self.thread_id: int | None = None
         self._task_name = f"tplqueue-{name}"
         self.starting = 0
-        """Runners that have yet to take their first job."""
+        """Runners that hold no job, and will take one at the loop's next turn."""
         self._configured: list[Observer] = []
 
     def open(self, source: Source) -> None:
@@ -120,49 +122,54 @@ class Dispatcher:
                 # A task that is cancelled before its first step never enters its coroutine, and would count as
                 # starting for ever. So step into the try block here.
                 runner.send(None)
-                self.starting += 1
                 # Not create_task(): an eager task factory would run jobs inside whoever called us.
-                asyncio.Task(runner, loop=self.loop, context=Context(), name=self._task_name)
+                Runner(runner, loop=self.loop, context=Context(), name=self._task_name)
 
     async def _run(self) -> None:
         """Take ready jobs and run each in its own context, for as long as this task may be used again."""
+        active, take = self.active, self.source.take
+        task: Any = None
+        left, until, references = 0, 0.0, 0
         try:
-            try:
-                await first_step()
-            finally:
-                self.starting -= 1
-            task: Any = asyncio.current_task()
-            active, take, untouched = self.active, self.source.take, traces(task)
-            until = perf_counter() + TIME_SLICE
-            for _ in range(MOST_JOBS):
+            while True:
+                if not left or perf_counter() > until:
+                    self.starting += 1
+                    try:
+                        await next_turn()
+                    finally:
+                        self.starting -= 1
+                    task = task or asyncio.current_task()
+                    references = references or getrefcount(task) + getweakrefcount(task)
+                    left, until = MOST_JOBS, perf_counter() + TIME_SLICE
+                if task.touched or getrefcount(task) + getweakrefcount(task) != references:
+                    break
                 if self.paused or len(active) >= self.slots or (job := take()) is None:
                     break
+                left -= 1
                 context = job._owner._context.copy()
-                steps = self._work(job, task).__await__()
+                steps = self._work(job, task)
                 awaited = context.run(next, steps, _DONE)
                 if awaited is not _DONE:
                     self.fill()
                     await resume_in(context, steps, awaited)
-                    break
-                if perf_counter() > until or traces(task) != untouched:
-                    break
+                    left, until = MOST_JOBS, perf_counter() + TIME_SLICE
         except Exception as fault:
             self.source.crashed(fault)
         finally:
             if not self.loop.is_closed():
                 self.fill()
 
-    async def _work(self, job: Job[Any], task: asyncio.Task[None]) -> None:
+    @coroutine  # a generator, which unlike an `async def` can be stepped to its end without an exception
+    def _work(self, job: Job[Any], task: asyncio.Task[None]) -> Generator[Any, None, None]:
         """Hold a slot through an attempt and its immediate retries, then report to the source."""
-        owner, settings = job._owner, self.settings
         attempt = self.active[job] = Attempt(self, job, task)
-        retry = None
+        owner, retry = attempt.owner, None
         while True:
-            value = error = timer = began = None
+            error = began = None
             try:
                 if retry is not None:
                     delay, retry = retry.delay, None
-                    await BACK_OFF.get(asyncio.sleep)(delay)
+                    yield from BACK_OFF.get(asyncio.sleep)(delay).__await__()
                 if not (self.paused or owner._cancelled):
                     began = perf_counter()
                     job._attempt = attempt.attempt
@@ -172,37 +179,20 @@ class Dispatcher:
                     CURRENT.set(attempt)
                     if self.hub.subscriptions:
                         self.hub.emit(job, _RUNNING)
-                    if is_data := job._is_data:
-                        fn, options, middleware = settings.bind(job)
+                    fn, args = job._fn, job._args
+                    bare = type(args) is tuple and not job._options and self.settings.adds_nothing
+                    if bare and type(fn) is FunctionType and fn.__code__.co_flags & _COROUTINE:
+                        value = yield from fn(*args)  # all that `start` would do
                     else:
-                        fn, options = job._fn, job._options
-                        middleware = () if settings.given_kernel is None else settings.middleware()
-                    timeout, executor = settings.timeout, None
-                    if options:
-                        timeout, executor = options.get("timeout", timeout), options.get("executor")
-                    if timeout is not None:
-                        # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
-                        timer = self.loop.call_later(timeout, attempt.expire, timeout, context=Context())
-                    args = job._arguments() if is_data or type(job._args) is list else job._args
-                    bare = executor is None and not middleware and type(fn) is FunctionType
-                    if bare and fn.__code__.co_flags & _COROUTINE:
-                        value = await fn(*args)
-                    else:
-                        value = await attempt.run(fn, args, executor, middleware)
+                        value = yield from attempt.start().__await__()
             except BaseException as raised:
                 if isinstance(raised, GeneratorExit) and self.loop.is_closed():
                     raise
                 error = raised
             duration = None if began is None else perf_counter() - began
             attempt.over = True
-            if attempt.reports:
-                with self.reporting:  # let a report that is under way on another thread come first
-                    pass
-            if timer is not None:
-                timer.cancel()
-                if attempt.timed_out is not None and not isinstance(error, KeyboardInterrupt):
-                    task.uncancel()
-                    error = _timeout_error(attempt, error)
+            if attempt.has_loose_ends:
+                error = attempt.tie_up(error)
             if error is None or owner._cancelled or (retry := self._next_retry(job, error)) is None:
                 break
             if not retry.immediate:
@@ -275,9 +265,3 @@ class Dispatcher:
                     close()
             except Exception:
                 self.log.exception("the observer %r raised as it closed", observer)
-
-
-def _timeout_error(attempt: Attempt, interruption: BaseException | None) -> TimeoutError:
-    error = TimeoutError(f"job {attempt.name!r} timed out after {attempt.timed_out:g} s")
-    error.__cause__ = interruption  # its traceback shows where the body was waiting
-    return error

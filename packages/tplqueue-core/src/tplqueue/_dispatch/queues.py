@@ -245,7 +245,7 @@ class ParallelQueue:
             runs=len(board.runs),
             running=running,
             ready=ready,
-            waiting=max(0, board.jobs - running - ready),
+            waiting=max(0, board.claimed - sum(board.ended.values()) - running - ready),
             succeeded=board.ended[JobStatus.SUCCEEDED],
             failed=board.ended[JobStatus.FAILED],
             cancelled=board.ended[JobStatus.CANCELLED],

@@ -12,7 +12,7 @@ RANKS_A_PRIORITY = 2**96
 
 
 class ReadySet:
-    """Jobs that lack only a slot, by rank. Most arrive in order and never touch the heap."""
+    """Jobs that lack only a slot, by rank. Most belong at one end, and never touch the heap."""
 
     def __init__(self) -> None:
         self._in_order: deque[Job[Any]] = deque()
@@ -27,6 +27,8 @@ class ReadySet:
         in_order = self._in_order
         if not in_order or job._rank > in_order[-1]._rank:
             in_order.append(job)
+        elif job._rank < in_order[0]._rank:  # as the next job of a chain does
+            in_order.appendleft(job)
         else:
             heapq.heappush(self._heap, (job._rank, job))
 

@@ -1,31 +1,44 @@
 """The tasks that jobs run in.
 
 Making a task costs more than all the rest of a short job. So a runner task goes on to the next job whenever nobody
-could tell: the last one never suspended, and left no trace on the task. Any other job is the last of its task.
+could tell: the last one has not changed the task, and has kept no reference to it, as task-scoped state does.
 """
 
 import asyncio
 import types
 from collections.abc import Generator
 from contextvars import Context
-from sys import getrefcount
 from typing import Any
-from weakref import getweakrefcount
 
-# A runner takes no further job after this many jobs or seconds, so that the loop's other tasks get their turn.
+# A runner lets the loop's other tasks have their turn after this many jobs or seconds.
 MOST_JOBS = 32
 TIME_SLICE = 0.0005
 
 
-def traces(task: asyncio.Task[Any]) -> int:
-    """Return a number that changes when a job keeps, follows or cancels the task, as task-scoped state does."""
-    if task._callbacks or task.cancelling():
-        return -1
-    return getrefcount(task) + getweakrefcount(task)
+class Runner(asyncio.Task[None]):
+    """A task that notes when it is cancelled, followed, renamed or given an attribute."""
+
+    touched = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        super().__setattr__("touched", True)
+
+    def cancel(self, msg: Any = None) -> bool:
+        self.touched = True
+        return super().cancel(msg)
+
+    def add_done_callback(self, fn: Any, /, **options: Any) -> None:
+        self.touched = True
+        super().add_done_callback(fn, **options)
+
+    def set_name(self, value: object, /) -> None:
+        self.touched = True
+        super().set_name(value)
 
 
 @types.coroutine
-def first_step() -> Generator[None, None, None]:
+def next_turn() -> Generator[None, None, None]:
     """Suspend once."""
     yield
 

@@ -28,6 +28,8 @@ class Settings:
         """What the queue itself provides, where the kernel does not."""
         defaults = checked({"retry": retry, "timeout": timeout}, root=False)
         self.timeout: float | None = defaults.get("timeout")
+        self.adds_nothing = kernel is None and self.timeout is None
+        """Whether a plain job with no options of its own is simply called."""
         self._retry = self.resolve(defaults.get("retry"))
         self._explicit_handler = functools.lru_cache(maxsize=256)(Handler.of)
 
@@ -41,6 +43,7 @@ class Settings:
     def use(self, kernel: Kernel) -> None:
         """Take the kernel of the cache queue that wraps this queue."""
         self.given_kernel = self._kernel = kernel
+        self.adds_nothing = False
 
     def resolve(self, spec: RetrySpec | None) -> RetryPolicy | None:
         """Turn a name or descriptor into its policy."""
@@ -71,13 +74,15 @@ class Settings:
             raise PluginError(f"no handler: {unknown('payload id', job._payload_id(), handlers)} ({advice})") from None
 
     def bind(self, job: Any) -> tuple[Callable[..., Any], Mapping[str, Any], tuple[Middleware, ...]]:
-        """Return a data job's function, lacking only its payload, and the options and middleware that apply to it."""
-        handler = self.handler(job)
+        """Return a job's function, lacking only its arguments, and the options and middleware that apply to it."""
+        if not job._is_data:  # a kernel that was made on demand wraps only the jobs that needed it
+            return job._fn, job._options, () if self.given_kernel is None else self.given_kernel._registry.middleware
+        handler, middleware = self.handler(job), self.kernel._registry.middleware
         keywords = self._supply(handler)
         if handler.inputs is not None:
             keywords["inputs"] = job._inputs()
         fn = functools.partial(handler.fn, **keywords) if keywords else handler.fn
-        return fn, handler.options | job._options if handler.options else job._options, self.middleware()
+        return fn, handler.options | job._options if handler.options else job._options, middleware
 
     def _supply(self, handler: Handler) -> dict[str, Any]:
         if not handler.services:
@@ -92,7 +97,3 @@ class Settings:
         if spec is None and isinstance(job, DataJob):
             spec = self.handler(job).options.get("retry")
         return self._retry if spec is None else self.resolve(spec)
-
-    def middleware(self) -> tuple[Middleware, ...]:
-        """Return what wraps data jobs. It wraps plain jobs only if the kernel was given, not made on demand."""
-        return self.kernel._registry.middleware

@@ -89,11 +89,11 @@ def pack(
             if stored := _stored_options(job, own, kernel):
                 options = json.dumps({**run_options, **stored})
         data = within_limit(dumps(payload, type(payload)), "payload", job)
-        inputs = [places[dependency] for dependency in job._dependencies] if places else []
+        inputs = [places[dependency] for dependency in job.dependencies] if places else []
         packed.append(PackedJob(job.id, name, payload_id, options, data, inputs, []))
     for dependent, place in places.items():
-        for dependency in dependent._dependencies:
-            packed[places[dependency]].dependents.append((place, dependent._tolerates(dependency)))
+        for source in packed[place].inputs:
+            packed[source].dependents.append((place, dependent._tolerates(jobs[source])))
     return packed
 
 

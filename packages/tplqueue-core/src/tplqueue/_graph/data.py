@@ -1,6 +1,6 @@
 """Jobs that are a payload for a handler, and so can be stored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
 from tplqueue._graph.job import Job, JobRoot
@@ -53,7 +53,7 @@ class DataJob(Job[T_co]):
         payload_id_of(type(payload))
         fn: Callable[..., Any] = routed if handler is None else handler
         Job.__init__(self, fn, **options)
-        self._args = (payload,)
+        self._args = [payload]
 
     @property
     def payload(self) -> Any:
@@ -67,8 +67,11 @@ class DataJob(Job[T_co]):
     def _default_name(self) -> str:
         return self._payload_id()
 
+    def _arguments(self) -> Sequence[Any]:
+        return self._args
+
     def _inputs(self) -> list[Any]:
-        return [dependency._as_input() for dependency in self._dependencies]
+        return [dependency._as_input() for dependency in self.dependencies]
 
 
 class DataJobRoot(DataJob[T_co], JobRoot[T_co]):

@@ -17,37 +17,32 @@ def expand(top: Job[Any], shared: Callable[[Job[Any]], None]) -> Sequence[Job[An
     """
     if not top._dependencies:
         return (top,)
-    done: dict[Job[Any], bool] = {top: False}  # False while the job is on the path
-    path = [top]
-    unvisited: list[Iterator[Job[Any]]] = [iter(top._dependencies)]
-    order = []
-    while path:
-        for job in unvisited[-1]:
-            if job in done:
-                if not done[job]:
-                    raise _cycle([*path[path.index(job) :], job])
-            elif job._status is not _NEW:
-                shared(job)
-            elif job._dependencies:
-                done[job] = False
-                path.append(job)
-                unvisited.append(iter(job._dependencies))
+    order: dict[Job[Any], None] = {}
+    path: dict[Job[Any], Iterator[Job[Any]]] = {}  # the jobs above this one, each with the dependencies left to visit
+    job, left = top, iter(top._dependencies)
+    while True:
+        for dependency in left:
+            if dependency in order:
+                continue
+            if dependency._status is not _NEW:
+                shared(dependency)
+            elif dependency._dependencies:
+                path[job] = left
+                if dependency in path:
+                    raise _cycle(list(path), dependency)
+                job, left = dependency, iter(dependency._dependencies)
                 break
             else:
-                done[job] = True
-                order.append(job)
+                order[dependency] = None
         else:
-            unvisited.pop()
-            job = path.pop()
-            done[job] = True
-            order.append(job)
-            if (count := len(job._dependencies)) > 1 and count > len(set(job._dependencies)):
-                job._dependencies = job.dependencies
-    return order
+            order[job] = None
+            if not path:
+                return list(order)
+            job, left = path.popitem()
 
 
-def _cycle(path: list[Job[Any]]) -> GraphError:
-    names = [job.name for job in path]
+def _cycle(path: list[Job[Any]], again: Job[Any]) -> GraphError:
+    names = [job.name for job in (*path[path.index(again) :], again)]
     if len(names) > 20:
         names[10:-10] = [f"({len(names) - 20} more)"]
     return GraphError(f"the graph has a cycle, in which each job waits for the next: {' -> '.join(names)}")

@@ -14,8 +14,8 @@ _random = random.Random()
 
 
 def new_id() -> str:
-    """Return 32 hex digits: the time in milliseconds, then 80 random bits. Unique, but no secret."""
-    return (time.time_ns() // 1_000_000 << 80 | _random.getrandbits(80)).to_bytes(16).hex()
+    """Return 32 hex digits: the time in nanoseconds, then 64 random bits. Unique, but no secret."""
+    return (time.time_ns() << 64 | _random.getrandbits(64)).to_bytes(16).hex()
 
 
 def _start_child() -> None:

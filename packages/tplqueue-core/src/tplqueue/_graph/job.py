@@ -86,6 +86,10 @@ class Job(Generic[T_co]):
         "_tolerated",
         "_watchers",
     )
+    # These are set when they are first needed.
+    _outcome: Any
+    _pending: int
+    _rank: int
     _root_id: str | None
     _is_root: ClassVar[bool] = False
     _is_data: ClassVar[bool] = False
@@ -109,20 +113,19 @@ class Job(Generic[T_co]):
         self._id: str | None = None
         self._label: str | None = None
         self._status = _NEW
-        self._dependencies: Sequence[Job[Any]] = ()
+        self._dependencies: Sequence[Job[Any]] = ()  # as they were given, so one may come twice
         self._tolerated: set[Job[Any]] | None = None
-        self._dependents: Sequence[Job[Any]] | None = None
+        self._dependents: Any = None  # a job, or a list of several
         self._replacement: Job[Any] | None = None
         self._watchers: dict[Callable[[], object], None] | None = None
         self._owner: Any = None
         self._run: Callable[[], Any] | None = None  # a root's; a weak reference, so that a finished run is no cycle
         self._queue_id: str | None = None
-        self._outcome: Any = None
-        self._attempt = self._pending = self._rank = 0
+        self._attempt = 0
         self._enqueued_at: float | None = None
         self._started_at: float | None = None
         self._finished_at: float | None = None
-        self._args: tuple[Any, ...] | list[Any] = args  # a list if there are jobs in it
+        self._args: tuple[Any, ...] | list[Any] = args  # a list, unless they are all that `fn` gets, just as they are
         for arg in args:
             if type(arg) not in _PLAIN and isinstance(arg, (Job, list, tuple)):
                 self._args = list(map(self._depend_on, args))
@@ -255,7 +258,7 @@ class Job(Generic[T_co]):
 
     def _make_label(self) -> str:
         """Work out, once, what every event says about an enqueued job."""
-        job_id, owner = self.id, self._owner
+        job_id, owner = self._id or self.id, self._owner
         self._root_id = job_id if owner._root is self else owner.id
         self._label = self.name if self._options else self._default_name()
         return self._label

@@ -10,13 +10,12 @@ from collections.abc import Awaitable, Callable
 from time import sleep, time
 from typing import Any, Protocol, Self
 
-from tplqueue._observe.events import JobEvent, Observer, Progress
+from tplqueue._observe.buffer import WIDTH, EventBuffer
+from tplqueue._observe.events import Observer, Progress
 from tplqueue.contracts.status import JobStatus
 
 BUFFER_LIMIT = 1_000_000
-_WIDTH = 10  # the items that make one entry in the buffer
 _BATCH = 512
-_new_tuple = tuple.__new__  # what a named tuple's own constructor calls, in half the time
 _NAP = 0.002  # lets events gather; waking for each would pass the GIL back and forth with the loop
 
 
@@ -68,9 +67,9 @@ class Hub:
         self.queue_id = queue_id
         self.queue = queue
         self._log = log
-        # Entries lie end to end, since an object for each would keep the garbage collector busy. A fault or a change
-        # of subscribers travels as an entry with no status, so each observer gets exactly the events of its own time.
-        self._buffer: deque[Any] = deque()
+        # A fault or a change of subscribers travels as an event with no status, so each observer gets exactly the
+        # events of its own time.
+        self._buffer = EventBuffer(BUFFER_LIMIT)
         self._audience: tuple[Subscription, ...] = ()
         self._lock = threading.Lock()
         self._wake = threading.Event()
@@ -110,7 +109,7 @@ class Hub:
         self.subscriptions = subscriptions
 
     def _announce(self, news: BaseException | tuple[Subscription, ...]) -> None:
-        self._buffer.extend((None, news, *[None] * (_WIDTH - 2)))
+        self._buffer.fields += (None, news, *[None] * (WIDTH - 2))
         self._wake.set()
 
     def _start_if_needed(self) -> None:
@@ -129,12 +128,26 @@ class Hub:
         progress: Progress | None = None,
     ) -> None:
         """Buffer an event about a job, or count it as dropped."""
-        if len(self._buffer) >= BUFFER_LIMIT * _WIDTH:
+        buffer = self._buffer
+        if len(buffer.fields) >= buffer.end:
             self._drop(1)
             return
-        name, at = job._label or job._make_label(), time()
-        self._buffer.extend(
-            (status, name, job._id, job._root_id, job._attempt, at, duration, error, progress, job._enqueued_at)
+        name = job._label or job._make_label()
+        job_id, root_id = job._id, job._root_id
+        buffer.fields += (
+            status,
+            job_id,
+            name,
+            root_id,
+            job_id == root_id,
+            self.queue_id,
+            self.queue,
+            job._attempt,
+            time(),
+            duration,
+            error,
+            progress,
+            job._enqueued_at,
         )
         if self._asleep:
             self._asleep = False
@@ -157,6 +170,7 @@ class Hub:
         while (buffer or not self._closing) and not self._abandoned:
             if buffer:
                 self._deliver_batch(loop)
+                buffer.tidy()
                 if not buffer and not self._closing:
                     sleep(_NAP)
                 continue
@@ -170,19 +184,8 @@ class Hub:
 
     def _deliver_batch(self, loop: asyncio.AbstractEventLoop) -> None:
         awaitables: deque[tuple[Subscription, Awaitable[object]]] = deque()
-        take, queue_id, queue = self._buffer.popleft, self.queue_id, self.queue
-        for _ in range(min(len(self._buffer) // _WIDTH, _BATCH)):
-            if self._abandoned:
-                break
-            status, item, job = take(), take(), take()
-            root, attempt, at = take(), take(), take()
-            ran, error, progress = take(), take(), take()
-            since = take()
-            if status is not None:
-                is_root = job == root
-                fields = (status, job, item, root, is_root, queue_id, queue, attempt, at, ran, error, progress, since)
-                item = _new_tuple(JobEvent, fields)
-            elif isinstance(item, tuple):
+        for item in self._buffer.take(_BATCH):
+            if (status := item[0]) is None and isinstance(item := item[1], tuple):
                 self._audience = item
                 continue
             for subscription in self._audience:
@@ -194,6 +197,8 @@ class Hub:
                 else:
                     if answer is not None and inspect.isawaitable(answer):
                         awaitables.append((subscription, answer))
+            if self._abandoned:
+                break
         if awaitables and not self._abandoned:
             with contextlib.suppress(BaseException):  # only a loop that is shutting down ends this early
                 asyncio.run_coroutine_threadsafe(self._await_in_order(awaitables), loop).result()
@@ -238,7 +243,7 @@ class Hub:
 
     async def _abandon(self) -> None:
         self._abandoned = True
-        self.dropped += (left := len(self._buffer) // _WIDTH)
+        self.dropped += (left := len(self._buffer))
         self._log.warning("closed while an observer was still busy; events not delivered: %d", left)
         if self._delivery is not None and self._delivery.cancel():
             await asyncio.wait([self._delivery], timeout=1)
