@@ -343,6 +343,9 @@ class Board:
     def progressed(self, job: Job[Any], progress: Progress) -> None:
         """Nothing to record: in memory, progress is only an event."""
 
+    def make_way(self) -> None:
+        """No other thread works for a board."""
+
     def crashed(self, error: BaseException) -> None:
         """Fail every unfinished job directly, without the bookkeeping that has just proved wrong."""
         if self.fault is not None:

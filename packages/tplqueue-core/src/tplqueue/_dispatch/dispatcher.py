@@ -64,6 +64,9 @@ class Source(Protocol):
     def progressed(self, job: Job[Any], progress: Progress) -> None:
         """The body reported progress. Called on any thread."""
 
+    def make_way(self) -> None:
+        """Many jobs have just run without a break."""
+
     def crashed(self, error: BaseException, /) -> None:
         """One of the calls above raised, so the source's state cannot be trusted."""
 
@@ -133,6 +136,8 @@ class Dispatcher:
         try:
             while True:
                 if not left or perf_counter() > until:
+                    if task and not left:
+                        self.source.make_way()
                     self.starting += 1
                     try:
                         await next_turn()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
+from tplqueue._durable.leases import Lease
 from tplqueue._durable.ledger import HELD_STAGES, TIMED_STAGES, Ledger
 from tplqueue._durable.outcomes import Outcome, read_outcomes
 from tplqueue._durable.packing import edges_of, payload_of
@@ -38,22 +39,13 @@ class Request:
 
 
 @attrs.define
-class Grant:
-    """A leased job, with all that it needs to run."""
-
-    row: JobRow
-    payload: bytes
-    inputs: Sequence[Outcome]
-
-
-@attrs.define
 class Response:
     """What a worker takes from a cycle, once it has committed."""
 
     ledger: Ledger
     lost: list[JobRow] = attrs.field(factory=list)
     cancelled: set[str] = attrs.field(factory=set)
-    grants: list[Grant] = attrs.field(factory=list)
+    grants: list[Lease] = attrs.field(factory=list)
     outcomes: list[Outcome] = attrs.field(factory=list)
     next_timer: float = math.inf
     """Seconds until a row that this cycle saw is due."""
@@ -130,13 +122,13 @@ def _check(transaction: Transaction, leased: Sequence[JobRow], response: Respons
             response.lost.append(row)
 
 
-def _grants(ledger: Ledger, rows: list[JobRow], handlers: Mapping[str, Handler]) -> list[Grant]:
+def _grants(ledger: Ledger, rows: list[JobRow], handlers: Mapping[str, Handler]) -> list[Lease]:
     joins = [row for row in rows if handlers[row.payload_id].inputs is not None]
     keys: list[BlobKey] = [(row.run_id, row.number, "payload") for row in rows if row.payload is None]
     keys += [(row.run_id, row.number, "edges") for row in joins]
     blobs = ledger.transaction.read(keys) if keys else {}
     if not joins:
-        return [Grant(row, payload_of(row, blobs), ()) for row in rows]
+        return [Lease(row, payload_of(row, blobs), ()) for row in rows]
     inputs = {
         (row.run_id, row.number): [(row.run_id, n) for n in edges_of(blobs.get((row.run_id, row.number, "edges")))[0]]
         for row in joins
@@ -144,7 +136,7 @@ def _grants(ledger: Ledger, rows: list[JobRow], handlers: Mapping[str, Handler])
     needed = list({key: None for keys in inputs.values() for key in keys})
     given = {(o.row.run_id, o.row.number): o for o in read_outcomes(ledger.transaction, _rows(ledger, needed))}
     return [
-        Grant(row, payload_of(row, blobs), [given[key] for key in inputs.get((row.run_id, row.number), ())])
+        Lease(row, payload_of(row, blobs), [given[key] for key in inputs.get((row.run_id, row.number), ())])
         for row in rows
     ]
 

@@ -19,18 +19,19 @@ from tplqueue._observe.events import Progress
 from tplqueue.contracts.status import JobStatus
 
 _LONGEST_WAIT = 0.5
+_MOMENT = 0.00001
 _SUCCEEDED = News.SUCCEEDED
 
 
 class Feed:
     """The dispatcher's source for stored jobs, and all that the loop and the cache thread share.
 
-    The two meet only in deques and sets, whose single operations are atomic: whoever pops a job from `buffer` has it.
+    The two meet only in deques and sets, whose single operations are atomic: whoever pops a lease from `buffer` has it.
     """
 
     def __init__(self, dispatcher: Dispatcher, lease: float, on_fault: Callable[[BaseException], None]) -> None:
-        self.buffer: deque[LeasedJob] = deque()
-        self.reports: deque[tuple[LeasedJob, Report]] = deque()
+        self.buffer: deque[Lease] = deque()
+        self.reports: deque[tuple[Lease, Report]] = deque()
         self.doomed: set[str] = set()
         """Runs that were cancelled here, though the cache may not know it yet."""
         self.cancels: deque[str] = deque()
@@ -54,17 +55,18 @@ class Feed:
     def take(self) -> LeasedJob | None:
         while True:
             try:
-                job = self.buffer.popleft()
+                lease = self.buffer.popleft()
             except IndexError:
                 return None
-            lease = job._owner
             if lease._cancelled or lease.id in self.doomed or time.monotonic() - lease.granted > self.longest_wait:
-                self.put_back(job)
+                self.hand_back(lease)
             else:
+                job = lease.job = LeasedJob(lease, self._dispatcher.settings.kernel)
                 return job
 
-    def _send(self, job: Any, report: Report) -> None:
-        self.reports.append((job, report))
+    def _send(self, lease: Lease, report: Report) -> None:
+        lease.job = None
+        self.reports.append((lease, report))
         self.wake()
 
     def _charged(self, job: Job[Any], news: News, duration: float | None) -> Report:
@@ -85,7 +87,7 @@ class Feed:
         except Exception as error:
             self.failed(job, error, duration)
         else:
-            self._send(job, report)
+            self._send(job._owner, report)
 
     def _pack_graph(self, job: LeasedJob, graph: Job[Any], report: Report) -> None:
         if graph._status is not JobStatus.NEW:
@@ -100,22 +102,25 @@ class Feed:
             self.cancelled(job, duration)
             return
         self._dispatcher.log_failure(job, error)
-        self._send(job, with_error(self._charged(job, News.FAILED, duration), error))
+        self._send(job._owner, with_error(self._charged(job, News.FAILED, duration), error))
 
     def requeued(self, job: Job[Any], delay: float, error: BaseException, duration: float | None) -> None:
         report = with_error(self._charged(job, News.REQUEUED, duration), error)
         report.delay = delay
-        self._send(job, report)
+        self._send(job._owner, report)
 
     def cancelled(self, job: Job[Any], duration: float | None) -> None:
         # Whether its run was cancelled, its lease lost or its queue closed, the ledger knows what follows.
-        self._send(job, job._owner.report(News.HANDED_BACK, duration))
+        self._send(job._owner, job._owner.report(News.HANDED_BACK, duration))
 
     def put_back(self, job: Job[Any]) -> None:
-        lease: Lease = job._owner
+        self.hand_back(job._owner)
+
+    def hand_back(self, lease: Lease) -> None:
+        """Give up a lease whose next attempt has not begun."""
         report = lease.report(News.HANDED_BACK)
         report.false_start = lease.claimed_alone and lease.attempts == lease.row.attempts
-        self._send(job, report)
+        self._send(lease, report)
 
     def retrying(self, job: Job[Any]) -> None:
         job._owner.attempts = job._attempt
@@ -128,23 +133,27 @@ class Feed:
             self.has_progress = True
             self.wake()
 
+    def make_way(self) -> None:
+        """Let the cache thread have the GIL, which a busy loop gives up only for instants too short to catch."""
+        time.sleep(_MOMENT)
+
     def cancel_run(self, run_id: str) -> None:
         """Stop a run's jobs here at once, and have the cache thread record it. From any thread."""
         self.doomed.add(run_id)
         self.cancels.append(run_id)
         for job in list(self._dispatcher.active):
             if job._owner.id == run_id:
-                self.call_off(job)
+                self.call_off(job._owner)
         self.wake()
 
-    def call_off(self, job: Job[Any]) -> None:
+    def call_off(self, lease: Lease) -> None:
         """Stop a job that is held here, whether or not it has started. From any thread."""
-        if not job._owner._cancelled:
-            job._owner._cancelled = True
-            self._dispatcher.call_soon(self._interrupt, job)
+        if not lease._cancelled:
+            lease._cancelled = True
+            self._dispatcher.call_soon(self._interrupt, lease)
 
-    def _interrupt(self, job: Job[Any]) -> None:
-        if (attempt := self._dispatcher.active.get(job)) is not None:
+    def _interrupt(self, lease: Lease) -> None:
+        if lease.job is not None and (attempt := self._dispatcher.active.get(lease.job)) is not None:
             attempt.interrupt()
 
 

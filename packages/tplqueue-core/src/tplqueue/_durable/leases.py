@@ -1,7 +1,6 @@
 """A stored job while this process holds it."""
 
 import collections.abc
-import time
 import typing
 from collections.abc import Mapping, Sequence
 from contextvars import Context
@@ -24,7 +23,7 @@ _ENQUEUED = JobStatus.ENQUEUED
 
 
 class Lease:
-    """The owner of a leased job, in the place that a run has in memory."""
+    """A leased row with all that its job needs. It is that job's owner, in the place that a run has in memory."""
 
     __slots__ = (
         "_cancelled",
@@ -35,23 +34,32 @@ class Lease:
         "attempts",
         "claimed_alone",
         "granted",
+        "granted_at",
         "id",
+        "inputs",
+        "job",
         "lost",
+        "payload",
         "progress",
         "row",
     )
     _root = None  # it may well be on another worker
+    _context: Context
+    _headers: Mapping[str, str]
+    _retry: RetrySpec | None
 
-    def __init__(self, row: JobRow, options: Mapping[str, Any], context: Context) -> None:
+    def __init__(self, row: JobRow, payload: bytes, inputs: Sequence[Outcome]) -> None:
         self.id = row.run_id
         self.row = row
+        self.payload = payload
+        self.inputs = inputs
         self.attempts = row.attempts
         self.progress = row.progress
-        self.granted = 0.0
+        self.granted = self.granted_at = 0.0
+        """When the loop was given it, by the monotonic clock and by the wall clock."""
         self.alone = self.claimed_alone = self.lost = self._cancelled = False
-        self._context = context
-        self._headers: Mapping[str, str] = options.get("headers", NO_HEADERS)
-        self._retry: RetrySpec | None = options.get("run_retry")
+        self.job: LeasedJob | None = None
+        """Set while it has a slot."""
 
     def report(self, news: News, duration: float | None = None) -> Report:
         """Begin a report on this lease."""
@@ -61,22 +69,22 @@ class Lease:
 class LeasedJob(DataJob[Any]):
     """A job rebuilt from its row. Each attempt decodes afresh, so none sees what another did to the payload."""
 
-    __slots__ = ("_data", "_given", "_kernel")
+    __slots__ = ("_kernel",)
     _owner: Lease
 
-    def __init__(self, row: JobRow, data: bytes, inputs: Sequence[Outcome], kernel: Kernel, context: Context) -> None:
+    def __init__(self, lease: Lease, kernel: Kernel) -> None:
         Job.__init__(self, routed)
-        options = options_of(row)
-        if options or row.name:
-            self._options = {**options, "name": row.name}
+        row = lease.row
+        lease._headers, lease._retry = NO_HEADERS, None
+        if row.options or row.name:
+            self._options = options = {**options_of(row), "name": row.name}
+            lease._headers, lease._retry = options.get("headers", NO_HEADERS), options.get("run_retry")
         self._id = row.id
         self._status = _ENQUEUED
-        self._attempt = row.attempts
+        self._attempt = lease.attempts
         if row.started_at is not None:  # both times are the cache's, whose clock may differ from ours
-            self._enqueued_at = time.time() - (row.started_at - row.enqueued_at)
-        self._owner = Lease(row, options, context)
-        self._data = data
-        self._given = inputs
+            self._enqueued_at = lease.granted_at - (row.started_at - row.enqueued_at)
+        self._owner = lease
         self._kernel = kernel
 
     def _payload_id(self) -> str:
@@ -86,14 +94,15 @@ class LeasedJob(DataJob[Any]):
         return self._kernel._registry.payloads.values[self._owner.row.payload_id]
 
     def _arguments(self) -> tuple[Any]:
-        return (self._kernel.serializer(self._owner.row.serializer).loads(self._data, self._payload_class()),)
+        lease = self._owner
+        return (self._kernel.serializer(lease.row.serializer).loads(lease.payload, self._payload_class()),)
 
     def _inputs(self) -> list[Any]:
         parameter = self._kernel._registry.handlers.values[self._payload_id()].inputs
         expected = _item_type(parameter and parameter.annotation)
         return [
             given.result(self._kernel, {}, expected) if given.row.stage is Stage.SUCCEEDED else given.failure()
-            for given in self._given
+            for given in self._owner.inputs
         ]
 
 

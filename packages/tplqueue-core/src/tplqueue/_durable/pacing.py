@@ -6,6 +6,7 @@ _VERY_SHORT = 0.005
 _HORIZON = 0.05  # seconds of work to keep at hand
 _MEMORY = 0.2  # seconds for which short jobs say anything about the next ones
 _MOST = 1_000
+_TINY = 0.001  # a job that takes less time than a commit does
 
 
 class Pacing:
@@ -15,6 +16,7 @@ class Pacing:
         self._slots = min(slots, _MOST)
         self._ahead = 0
         self._valid_until = 0.0
+        self._tiny = False
 
     def observe(self, durations: Sequence[float], now: float) -> None:
         """Take in how long the latest jobs ran."""
@@ -22,6 +24,7 @@ class Pacing:
             mean = max(sum(durations) / len(durations), 1e-9)
             earned = min(self.ahead(now) + len(durations), self._slots * _HORIZON / mean, _MOST)
             self._ahead = int(earned) if mean < _VERY_SHORT else 0
+            self._tiny = mean < _TINY
             self._valid_until = now + _MEMORY
 
     def ahead(self, now: float) -> int:
@@ -32,3 +35,7 @@ class Pacing:
         """Return how many jobs to lease now: at most half of those held, which the loop runs during the next cycle."""
         ahead = self.ahead(now)
         return int(max(0, min(slots + ahead - held, slots + ahead // 2, _MOST)))
+
+    def has_plenty(self, unfinished: int, now: float) -> bool:
+        """Whether so many tiny jobs are at hand that the next cycle had better wait for more of them to end."""
+        return self._tiny and unfinished - self._slots > self.ahead(now) // 2 > self._slots

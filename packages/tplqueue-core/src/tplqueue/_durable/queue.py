@@ -318,7 +318,7 @@ class CacheQueue:
             self._dispatcher.paused = True
             self._dispatcher.log.critical("the queue has stopped on a fault; stored runs are safe", exc_info=fault)
             for job in self._dispatcher.active:  # their leases may no longer be renewed
-                self._feed.call_off(job)
+                self._feed.call_off(job._owner)
             self._feed.wake()
             self._tracker.abandon(self._not_open)
             self._dispatcher.hub.publish_fault(fault)

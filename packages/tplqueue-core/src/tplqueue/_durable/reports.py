@@ -8,7 +8,7 @@ from tplqueue._durable.packing import PackedJob
 from tplqueue.contracts.rows import JobRow
 
 
-class News(enum.Enum):
+class News(enum.IntEnum):
     """What has become of a leased job."""
 
     STILL_HELD = enum.auto()

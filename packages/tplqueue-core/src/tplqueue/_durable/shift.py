@@ -117,7 +117,7 @@ class Shift:
                     await dispatcher.wait_for_slots(min(0.05, self._deadline - time.monotonic()))
             self.hurried = time.monotonic() >= self._deadline
             for job in dispatcher.active:
-                self._feed.call_off(job)
+                self._feed.call_off(job._owner)
             await dispatcher.wind_down(WIND_DOWN)
             floor = time.monotonic() + _LAST_WRITE
             self._worker.stop(lambda: max(floor, self._deadline))

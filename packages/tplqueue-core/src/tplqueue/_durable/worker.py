@@ -16,7 +16,7 @@ from tplqueue._durable.client import Client
 from tplqueue._durable.cycle import Request, Response, run_cycle, went_through
 from tplqueue._durable.feed import Feed, with_error
 from tplqueue._durable.housekeeping import Housekeeping
-from tplqueue._durable.leases import LeasedJob
+from tplqueue._durable.leases import Lease, LeasedJob
 from tplqueue._durable.ledger import SUSPECT_LOSSES
 from tplqueue._durable.outcomes import name_of
 from tplqueue._durable.pacing import Pacing
@@ -32,6 +32,7 @@ _PROGRESS_INTERVAL = 1.0
 _CHECK_INTERVAL = 0.05  # the least time between looks for cancellations, however many hints come
 _SECOND_LOOK = 0.02  # after a hint that led to nothing: another worker may have had the rows locked
 _TICK = 0.25
+_LINGER = 0.01
 
 
 @attrs.frozen
@@ -61,11 +62,11 @@ class Worker:
         self._pacing = Pacing(dispatcher.slots)
         self._watchdog = Watchdog(dispatcher)
         self._housekeeping = Housekeeping(dispatcher.name, dispatcher.id, *attrs.astuple(timing))
-        self._running: dict[LeasedJob, None] = {}  # leased, with nothing reported yet
-        self._unsent: dict[LeasedJob, Report] = {}
+        self._running: dict[Lease, None] = {}  # leased, with nothing reported yet
+        self._unsent: dict[Lease, Report] = {}
         self._cancels: list[str] = []
         self._doubt: tuple[Request, Response] | None = None  # a cycle whose commit raised, and may have gone through
-        self._suspect: LeasedJob | None = None  # leased, and to run once nothing else does
+        self._suspect: Lease | None = None  # leased, and to run once nothing else does
         self._hinted = self._starved = False
         self._look_at = self._timers_at = self._check_at = self._renew_at = self._progress_at = self._checked_at = 0.0
         self._hinted_at = 0.0
@@ -125,6 +126,12 @@ class Worker:
             if stopping and not (self._unsent or self._feed.reports or self._feed.buffer or self._feed.cancels):
                 return
             signal.wait(None if wake_at == math.inf else max(0, min(wake_at - time.monotonic(), 3600)))
+            self._linger()
+
+    def _linger(self) -> None:
+        until = time.monotonic() + _LINGER
+        while (now := time.monotonic()) < until and self._pacing.has_plenty(len(self._feed.buffer), now):
+            time.sleep(_LINGER / 5)
 
     def _step(self, now: float) -> float:
         """Run a cycle if there is any call for one, and return when to come back unasked."""
@@ -170,20 +177,20 @@ class Worker:
         """Collect what the loop has left for us, and take back the jobs that it has not started in time."""
         feed = self._feed
         with contextlib.suppress(IndexError):  # the loop takes from the same end
-            while not active or now - feed.buffer[0]._owner.granted > feed.longest_wait:
-                feed.put_back(feed.buffer.popleft())
+            while not active or now - feed.buffer[0].granted > feed.longest_wait:
+                feed.hand_back(feed.buffer.popleft())
         suspect = self._suspect
-        if suspect is not None and not suspect._owner.alone and (not active or suspect._owner._cancelled):
+        if suspect is not None and not suspect.alone and (not active or suspect._cancelled):
             self._suspect = None
-            feed.put_back(suspect)
+            feed.hand_back(suspect)
         durations = []
         for _ in range(len(feed.reports)):
-            job, report = feed.reports.popleft()
-            del self._running[job]
-            self._unsent[job] = report
+            lease, report = feed.reports.popleft()
+            del self._running[lease]
+            self._unsent[lease] = report
             if report.duration is not None:
                 durations.append(report.duration)
-            if job is self._suspect:
+            if lease is self._suspect:
                 self._suspect = None
         self._pacing.observe(durations, now)
         while feed.cancels:
@@ -194,8 +201,7 @@ class Worker:
         recently = now - _CHECK_INTERVAL
         self._checked_at = now
         self._check_at = now + (_CHECK_INTERVAL if self._hinted_at > recently else self._timing.pulse)
-        leases = (job._owner for job in self._running)
-        return [lease.row for lease in leases if lease.granted <= recently and not lease.lost]
+        return [lease.row for lease in self._running if lease.granted <= recently and not lease.lost]
 
     def _wanted(self, now: float) -> int:
         if self._watchdog.silence(now) > self._feed.longest_wait or self._suspect is not None:
@@ -203,7 +209,7 @@ class Worker:
         return self._pacing.wanted(len(self._running), self._dispatcher.slots, now)
 
     def _suspect_may_start(self) -> bool:
-        return self._suspect is not None and not self._suspect._owner.alone and len(self._running) == 1
+        return self._suspect is not None and not self._suspect.alone and len(self._running) == 1
 
     def _renewals(self, now: float) -> list[Report]:
         feed = self._feed
@@ -215,8 +221,7 @@ class Worker:
             feed.has_progress, self._progress_at = False, now + _PROGRESS_INTERVAL
         self._renew_at = now + self._timing.lease / 4
         reports = []
-        for job in self._running:
-            lease = job._owner
+        for lease in self._running:
             if not lease.lost:
                 report = lease.report(News.STILL_HELD)
                 report.progress = lease.row.progress = lease.progress if with_progress else lease.row.progress
@@ -291,47 +296,47 @@ class Worker:
         for row in response.lost:
             self._dispatcher.log.warning("the lease on job %r (%s) was lost to another worker", name_of(row), row.id)
         if lost or response.cancelled:
-            for job in self._running:
-                job._owner.lost |= id(job._owner.row) in lost
-                if job._owner.lost or job._owner.id in response.cancelled:
-                    self._feed.call_off(job)
+            for lease in self._running:
+                lease.lost |= id(lease.row) in lost
+                if lease.lost or lease.id in response.cancelled:
+                    self._feed.call_off(lease)
         self._tracker.committed(response)
 
     def _record_one_by_one(self) -> None:
         """Find the outcome that the cache refuses, and fail that job alone."""
-        for job, report in list(self._unsent.items()):
+        for lease, report in list(self._unsent.items()):
             request = Request(self._dispatcher.name, [report])
             try:
                 self._commit(request)
             except CacheUnavailable:
                 raise
             except Exception as cause:
+                job = LeasedJob(lease, self._client._kernel)
                 error = SerializationError(f"the cache refused the outcome of job {job.name!r}: {cause}")
                 request.reports = [with_error(Report(report.row, News.FAILED, report.attempts, None), error)]
                 self._commit(request)
                 self._dispatcher.log_failure(job, error)
-            del self._unsent[job]
+            del self._unsent[lease]
 
     def _take_on(self, response: Response, request: Request) -> None:
-        jobs = []
+        leases = []
         suspect = self._suspect
-        if suspect is not None and not suspect._owner.alone and any(report.alone for report in request.reports):
-            suspect._owner.alone = True  # on record, so it may start
-            jobs.append(suspect)
+        if suspect is not None and not suspect.alone and any(report.alone for report in request.reports):
+            suspect.alone = True  # on record, so it may start
+            leases.append(suspect)
         if response.grants and not self._running:
             self._renew_at = time.monotonic() + self._timing.lease / 4
-        kernel, context = self._client._kernel, self.context or Context()
-        for grant in response.grants:
-            job = LeasedJob(grant.row, grant.payload, grant.inputs, kernel, context)
-            self._running[job] = None
-            if grant.row.losses >= SUSPECT_LOSSES:
-                self._suspect = job
+        for lease in response.grants:
+            self._running[lease] = None
+            if lease.row.losses >= SUSPECT_LOSSES:
+                self._suspect = lease
             else:
-                jobs.append(job)
-        if jobs:
+                leases.append(lease)
+        if leases:
             # After a freeze, or a commit whose answer came late, another worker may have finished these jobs.
             granted = min(time.monotonic(), self._safe_until - self._feed.longest_wait)
-            for job in jobs:
-                job._owner.granted = granted
-            self._feed.buffer.extend(jobs)
+            granted_at, context = time.time(), self.context or Context()
+            for lease in leases:
+                lease.granted, lease.granted_at, lease._context = granted, granted_at, context
+            self._feed.buffer.extend(leases)
             self._dispatcher.call_soon(self._dispatcher.fill)
