@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 import inspect
 import math
-import types
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
@@ -110,7 +108,7 @@ class Attempt:
     def start(self) -> Awaitable[Any]:
         """Start the timeout and the body, with all that applies to the job. The result is for awaiting at once."""
         job, settings = self.job, self.dispatcher.settings
-        fn, options, middleware = settings.bind(job)
+        fn, is_async, options, middleware = settings.bind(job)
         timeout, executor = settings.timeout, None
         if options:
             timeout, executor = options.get("timeout", timeout), options.get("executor")
@@ -118,7 +116,7 @@ class Attempt:
             self.has_loose_ends, self.timed_out = True, None
             # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
             self.timer = self.dispatcher.loop.call_later(timeout, self.expire, timeout, context=Context())
-        args, is_async = job._arguments(), _is_async(fn)
+        args = job._arguments()
         if executor is not None or not is_async:
             return self._await_offload(
                 self.dispatcher.threads.submit(Call(fn, args, is_async, middleware, self), executor)
@@ -170,14 +168,6 @@ def _amount(value: float) -> float:
     if not math.isfinite(value):
         raise ValueError(f"progress takes finite numbers, not {value!r}")
     return value if type(value) is int else float(value)
-
-
-def _is_async(fn: Any) -> bool:
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    if type(fn) is types.FunctionType and not fn.__dict__:
-        return bool(fn.__code__.co_flags & inspect.CO_COROUTINE)
-    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 
 def in_job_of(queue_id: str | None) -> bool:

@@ -14,9 +14,9 @@ from typing import Any, Protocol
 from weakref import getweakrefcount
 
 from tplqueue._dispatch.attempt import Attempt
-from tplqueue._dispatch.offload import Threads
 from tplqueue._dispatch.runners import MOST_JOBS, TIME_SLICE, Runner, next_turn, resume_in
 from tplqueue._dispatch.settings import Settings
+from tplqueue._dispatch.threads import Threads
 from tplqueue._graph import rules
 from tplqueue._graph.identity import new_id
 from tplqueue._graph.job import Job

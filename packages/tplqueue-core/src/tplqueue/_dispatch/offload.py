@@ -1,14 +1,11 @@
-"""Running a body away from the event loop: on the queue's own threads, or in an executor."""
+"""A body that runs away from the event loop: on one of the queue's own threads, or in an executor."""
 
 import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
 import inspect
-import queue
 import sys
-import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
@@ -101,6 +98,23 @@ class Offload:
         self.future: Future[Any] | None = None
         self.waiter: asyncio.Future[None] | None = None
 
+    def give_to(self, executor: Executor, on_done: Callable[["Offload"], None]) -> None:
+        """Start the call in an executor. `on_done` is called on any thread."""
+        self.call.executor = executor
+        try:
+            self.future = executor.submit(self.call)
+        except BrokenExecutor as error:
+            raise _explained(error, self.call) from error
+
+        def take_outcome(future: Future[Any]) -> None:
+            try:
+                self.value = _outcome(future, self.call)
+            except BaseException as error:
+                self.error = error
+            on_done(self)
+
+        self.future.add_done_callback(take_outcome)
+
     def withdraw(self) -> None:
         """Take the call back from its executor, if that is sure not to have started it.
 
@@ -121,88 +135,6 @@ class Offload:
         """Resume the attempt that waits for this. Only on the loop."""
         if self.waiter is not None and not self.waiter.done():
             self.waiter.set_result(None)
-
-
-class Threads:
-    """As many threads as have been needed at once.
-
-    Not a `ThreadPoolExecutor`: the interpreter waits for those at exit, so a stuck job could not be abandoned.
-    """
-
-    def __init__(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
-        self._name = name
-        self._loop = loop
-        self._threads: list[threading.Thread] = []
-        self._working: set[threading.Thread] = set()
-        self._todo: queue.SimpleQueue[Offload | None] = queue.SimpleQueue()
-        self._done: deque[Offload] = deque()
-        self._busy = 0
-        self._signalled = self._closed = False
-
-    def submit(self, call: Call, executor: Executor | None) -> Offload:
-        """Start a call. Only on the loop."""
-        offload = Offload(call)
-        if executor is not None:
-            call.executor = executor
-            try:
-                offload.future = executor.submit(call)
-            except BrokenExecutor as error:
-                raise _explained(error, call) from error
-            offload.future.add_done_callback(lambda future: self._take_outcome(offload, future))
-            return offload
-        if self._busy == len(self._threads):
-            thread = threading.Thread(target=self._serve, name=f"tplqueue-{self._name}-{self._busy}", daemon=True)
-            thread.start()
-            self._threads.append(thread)
-        self._busy += 1
-        self._todo.put(offload)
-        return offload
-
-    def _serve(self) -> None:
-        thread = threading.current_thread()
-        while (offload := self._todo.get()) is not None:
-            self._working.add(thread)
-            try:
-                if not (self._closed or offload.call.job.cancelled):
-                    offload.value = offload.call()
-            except BaseException as error:
-                offload.error = error
-            self._working.discard(thread)
-            self._finish(offload)
-            del offload  # or an idle thread would keep its last job alive
-
-    def _take_outcome(self, offload: Offload, future: Future[Any]) -> None:
-        try:
-            offload.value = _outcome(future, offload.call)
-        except BaseException as error:
-            offload.error = error
-        self._finish(offload)
-
-    def _finish(self, offload: Offload) -> None:
-        offload.done = True
-        self._done.append(offload)
-        if not self._signalled:  # one wake-up serves all that finish before the loop gets to it
-            self._signalled = True
-            with contextlib.suppress(RuntimeError):  # abandoned, and the loop is gone
-                self._loop.call_soon_threadsafe(self._collect, context=contextvars.Context())
-
-    def _collect(self) -> None:
-        self._signalled = False
-        while self._done:
-            offload = self._done.popleft()
-            if offload.future is None:
-                self._busy -= 1
-            offload.future = None  # it refers back to the offload, through its callback
-            offload.wake()
-
-    def close(self) -> None:
-        """End the idle threads now, and any others when their bodies return."""
-        self._closed = True
-        for _ in self._threads:
-            self._todo.put(None)
-        for thread in self._threads:
-            if thread not in self._working:
-                thread.join(1)
 
 
 def _outcome(future: Future[Any], call: Call) -> Any:

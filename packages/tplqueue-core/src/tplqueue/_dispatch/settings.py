@@ -10,7 +10,7 @@ from tplqueue._graph.job import Job
 from tplqueue._graph.options import checked
 from tplqueue._plugins.handlers import Handler
 from tplqueue._plugins.kernel import Kernel
-from tplqueue._plugins.services import supply
+from tplqueue._plugins.services import is_async, supply
 from tplqueue.contracts.errors import PluginError
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import RetryPolicy, RetrySpec
@@ -73,16 +73,17 @@ class Settings:
             advice = "mark one with @tplqueue.handler, and give it or its module to the queue's Kernel"
             raise PluginError(f"no handler: {unknown('payload id', job._payload_id(), handlers)} ({advice})") from None
 
-    def bind(self, job: Any) -> tuple[Callable[..., Any], Mapping[str, Any], tuple[Middleware, ...]]:
-        """Return a job's function, lacking only its arguments, and the options and middleware that apply to it."""
+    def bind(self, job: Any) -> tuple[Callable[..., Any], bool, Mapping[str, Any], tuple[Middleware, ...]]:
+        """Return a job's function, lacking only its arguments; whether it is async; and its options and middleware."""
         if not job._is_data:  # a kernel that was made on demand wraps only the jobs that needed it
-            return job._fn, job._options, () if self.given_kernel is None else self.given_kernel._registry.middleware
-        handler, middleware = self.handler(job), self.kernel._registry.middleware
-        keywords = self._supply(handler)
-        if handler.inputs is not None:
-            keywords["inputs"] = job._inputs()
-        fn = functools.partial(handler.fn, **keywords) if keywords else handler.fn
-        return fn, handler.options | job._options if handler.options else job._options, middleware
+            middleware = () if self.given_kernel is None else self.given_kernel._registry.middleware
+            return job._fn, is_async(job._fn), job._options, middleware
+        handler = self.handler(job)
+        fn, options = handler.fn, handler.options | job._options if handler.options else job._options
+        if handler.services or handler.inputs is not None:
+            inputs = {} if handler.inputs is None else {"inputs": job._inputs()}
+            fn = functools.partial(fn, **self._supply(handler), **inputs)
+        return fn, handler.is_async, options, self.kernel._registry.middleware
 
     def _supply(self, handler: Handler) -> dict[str, Any]:
         if not handler.services:

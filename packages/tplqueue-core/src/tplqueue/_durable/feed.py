@@ -1,5 +1,6 @@
 """The loop's side of a worker: it takes leased jobs, and turns their outcomes into reports."""
 
+import functools
 import json
 import threading
 import time
@@ -43,6 +44,7 @@ class Feed:
         """Whether the loop is cancelling all its tasks, as `asyncio.run` does at its end."""
         self.signal = threading.Event()
         self._dispatcher = dispatcher
+        self._result_type_of = functools.cache(result_type_of)
 
     def wake(self) -> None:
         """Have the cache thread look for work."""
@@ -79,7 +81,7 @@ class Feed:
         try:
             if value is not None and (graph := returned_graph(value)) is not None:
                 self._pack_graph(job, graph, report)
-            elif (kind := result_type_of(job._payload_class())) is not Any or value is not None:
+            elif (kind := self._result_type_of(job._payload_class())) is not Any or value is not None:
                 data = job._kernel.serializer(report.row.serializer).dumps(value, kind)
                 if value is not None:
                     report.data = within_limit(data, "result", job)

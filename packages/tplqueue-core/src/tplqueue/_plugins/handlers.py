@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Unpack, overload
 import attrs
 
 from tplqueue._graph.options import JobOptions, checked
-from tplqueue._plugins.services import alternatives, parameters, title, underlying
+from tplqueue._plugins.services import alternatives, is_async, parameters, title, underlying
 from tplqueue.contracts.errors import PluginError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,6 +65,7 @@ class Handler:
     payload: inspect.Parameter
     inputs: inspect.Parameter | None
     services: tuple[inspect.Parameter, ...]
+    is_async: bool
 
     @classmethod
     def of(cls, fn: Callable[..., Any]) -> "Handler":
@@ -77,7 +78,7 @@ class Handler:
         inputs = next((parameter for parameter in named[1:] if parameter.name == "inputs"), None)
         services = tuple(parameter for parameter in named[1:] if parameter is not inputs)
         options = getattr(fn, _MARK, getattr(underlying(fn), _MARK, {}))
-        return cls(fn, options, named[0], inputs, services)
+        return cls(fn, options, named[0], inputs, services, is_async(fn))
 
     @property
     def title(self) -> str:

@@ -14,6 +14,15 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
+def is_async(fn: Any) -> bool:
+    """Whether calling `fn` only makes a coroutine."""
+    while type(fn) is not types.FunctionType and isinstance(fn, functools.partial):
+        fn = fn.func
+    if type(fn) is types.FunctionType and not fn.__dict__:
+        return bool(fn.__code__.co_flags & inspect.CO_COROUTINE)
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+
+
 def underlying(fn: Any) -> Any:
     """Return the function beneath any `functools.partial`."""
     while isinstance(fn, functools.partial):

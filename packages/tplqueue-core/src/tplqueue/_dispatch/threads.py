@@ -1,0 +1,121 @@
+"""A queue's own threads, and the way back to its loop from them and from executors."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextvars import Context
+from time import perf_counter
+
+from tplqueue._dispatch.offload import Call, Offload
+
+_INSTANT = 0.00003  # seconds: a call that takes no longer than waking a thread does
+_STREAK = 16
+_LONGEST_STAY = 0.0003
+
+
+class Threads:
+    """As many threads as have been needed at once.
+
+    Not a `ThreadPoolExecutor`: the interpreter waits for those at exit, so a stuck job could not be abandoned.
+
+    Each call wakes a thread, and its end wakes the loop. For calls that end at once, that is most of the cost. So after
+    a streak of them, the calls of one turn go to one thread together, and the loop stays a moment for them.
+    """
+
+    def __init__(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
+        self._name = name
+        self._loop = loop
+        self._threads: list[threading.Thread] = []
+        self._working: set[threading.Thread] = set()
+        self._todo: deque[Offload] = deque()
+        self._done: deque[Offload] = deque()
+        self._bell: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        """Each item wakes a thread, which calls it once nothing is left to do. `None` ends the thread."""
+        self._busy = self._streak = 0
+        self._gathering = self._signalled = self._closed = False
+
+    def submit(self, call: Call, executor: Executor | None) -> Offload:
+        """Start a call. Only on the loop."""
+        offload = Offload(call)
+        if executor is not None:
+            offload.give_to(executor, self._finish)
+            return offload
+        if self._busy == len(self._threads):
+            thread = threading.Thread(target=self._serve, name=f"tplqueue-{self._name}-{self._busy}", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._busy += 1
+        self._todo.append(offload)
+        if self._streak < _STREAK:
+            self._bell.put(_nothing)
+        elif not self._gathering:
+            self._gathering = True
+            self._loop.call_soon(self._hand_over)
+        return offload
+
+    def _hand_over(self) -> None:
+        self._gathering = False
+        self._signalled = True  # the loop is here, and needs no waking
+        unfinished = threading.Lock()
+        unfinished.acquire()
+        self._bell.put(unfinished.release)
+        try:
+            unfinished.acquire(True, _LONGEST_STAY)
+        finally:
+            for _ in range(len(self._todo)):  # one was slow after all, and must not hold up the rest
+                self._bell.put(_nothing)
+            self._collect()
+
+    def _serve(self) -> None:
+        thread = threading.current_thread()
+        while (when_idle := self._bell.get()) is not None:
+            with contextlib.suppress(IndexError):
+                while True:
+                    self._run(self._todo.popleft(), thread)
+            when_idle()
+
+    def _run(self, offload: Offload, thread: threading.Thread) -> None:
+        self._working.add(thread)
+        began = perf_counter()
+        try:
+            if not (self._closed or offload.call.job.cancelled):
+                offload.value = offload.call()
+        except BaseException as error:
+            offload.error = error
+        self._streak = self._streak + 1 if perf_counter() - began < _INSTANT else 0
+        self._working.discard(thread)
+        self._finish(offload)
+
+    def _finish(self, offload: Offload) -> None:
+        offload.done = True
+        self._done.append(offload)
+        if not self._signalled:  # one wake-up serves all that finish before the loop gets to it
+            self._signalled = True
+            with contextlib.suppress(RuntimeError):  # abandoned, and the loop is gone
+                self._loop.call_soon_threadsafe(self._collect, context=Context())
+
+    def _collect(self) -> None:
+        self._signalled = False
+        while self._done:
+            offload = self._done.popleft()
+            if offload.future is None:
+                self._busy -= 1
+            offload.future = None  # it refers back to the offload, through its callback
+            offload.wake()
+
+    def close(self) -> None:
+        """End the idle threads now, and any others when their bodies return."""
+        self._closed = True
+        for _ in self._threads:
+            self._bell.put(None)
+        for thread in self._threads:
+            if thread not in self._working:
+                thread.join(1)
+
+
+def _nothing() -> None:
+    pass

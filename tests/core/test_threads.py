@@ -1,0 +1,52 @@
+"""After a streak of plain functions that end at once, one thread is given several. No job may wait because of that."""
+
+import asyncio
+import threading
+
+import pytest
+
+from tests.core.helpers import PATIENCE, BoomError, noop
+from tplqueue import JobFailed, JobRoot, ParallelQueue
+
+
+@pytest.fixture
+async def queue(monkeypatch):
+    """A queue with four slots on such a streak, which no call is slow enough to break."""
+    monkeypatch.setattr("tplqueue._dispatch.threads._INSTANT", PATIENCE)
+    async with ParallelQueue("test", 4) as queue:
+        await queue.enqueue_many([noop] * 100)
+        await queue.join()
+        yield queue
+
+
+async def test_functions_that_block_after_all_still_run_side_by_side(queue):
+    barrier = threading.Barrier(4, timeout=PATIENCE)
+    runs = await queue.enqueue_many([barrier.wait] * 12)
+    assert sorted([await run for run in runs]) == [0] * 3 + [1] * 3 + [2] * 3 + [3] * 3
+
+
+async def test_one_that_blocks_holds_up_neither_the_loop_nor_those_given_out_with_it(queue):
+    release = threading.Event()
+    slow, *quick = await queue.enqueue_many([JobRoot(release.wait, PATIENCE), *(JobRoot(abs, -n) for n in range(50))])
+    assert [await run for run in quick] == list(range(50))
+    release.set()
+    assert await slow is True
+
+
+async def test_each_gets_its_own_outcome_and_none_runs_on_the_loop(queue):
+    def body(number):
+        if number % 3 == 0:
+            raise IndexError(number) if number % 2 else BoomError(number)
+        return number, threading.current_thread() is threading.main_thread()
+
+    runs = await queue.enqueue_many([JobRoot(body, number) for number in range(300)])
+    for number, outcome in enumerate(await asyncio.gather(*runs, return_exceptions=True)):
+        if number % 3:
+            assert outcome == (number, False)
+        else:
+            assert type(outcome) is JobFailed and outcome.__cause__.args == (number,)
+
+
+async def test_no_thread_outlasts_the_queue(queue):
+    await queue.aclose()
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("tplqueue-test-")]
