@@ -22,6 +22,9 @@ _CREATE = f"""DO $create$ BEGIN
     ALTER TABLE tplqueue.jobs SET (
         autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on
     );
+    -- Leasing a job adds a second entry beside its first in each of these, and a full page would have to split.
+    ALTER INDEX tplqueue.jobs_pkey SET (fillfactor = 45);
+    ALTER INDEX tplqueue.runs_unfinished SET (fillfactor = 45);
     CREATE SEQUENCE tplqueue.counter;
     CREATE TABLE tplqueue.store (format integer NOT NULL);
     INSERT INTO tplqueue.store VALUES ({FORMAT});
