@@ -66,5 +66,5 @@ class CancelToken:
 
 def check_token(token: object) -> None:
     """Refuse anything but a token, before the enqueue has changed something."""
-    if not isinstance(token, CancelToken | None):
+    if token is not None and not isinstance(token, CancelToken):
         raise TypeError(f"token must be a CancelToken, not {token!r}")

@@ -80,7 +80,7 @@ def pack(
     packed = []
     for job in jobs:
         own = top_options if job is jobs[0] else job._options
-        payload, payload_id = job.payload, job._payload_id()
+        payload = job.payload
         if job._fn is not routed:
             _check_handler(job, kernel)
         name, options = None, common
@@ -90,7 +90,7 @@ def pack(
                 options = json.dumps({**run_options, **stored})
         data = within_limit(dumps(payload, type(payload)), "payload", job)
         inputs = [places[dependency] for dependency in job.dependencies] if places else []
-        packed.append(PackedJob(job.id, name, payload_id, options, data, inputs, []))
+        packed.append(PackedJob(job.id, name, type(payload).payload_id, options, data, inputs, []))
     for dependent, place in places.items():
         for source in packed[place].inputs:
             packed[source].dependents.append((place, dependent._tolerates(jobs[source])))

@@ -1,5 +1,6 @@
 """Jobs that are a payload for a handler, and so can be stored."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
@@ -26,6 +27,9 @@ def payload_id_of(cls: type) -> str:
     return label(vars(cls)["payload_id"], "payload_id")
 
 
+_check_class: Callable[[type], object] = functools.lru_cache(maxsize=256)(payload_id_of)
+
+
 def result_type_of(cls: type) -> Any:
     """Return the type of a payload's stored result. `Any` stands for plain JSON data."""
     return getattr(cls, "result_type", Any)
@@ -50,7 +54,7 @@ class DataJob(Job[T_co]):
     def _carry(self, payload: object, handler: Callable[..., Any] | None, options: Mapping[str, Any]) -> None:
         if isinstance(payload, type):
             raise TypeError(f"a data job takes a payload, as in {payload.__name__}(...), not its class")
-        payload_id_of(type(payload))
+        _check_class(type(payload))
         fn: Callable[..., Any] = routed if handler is None else handler
         Job.__init__(self, fn, **options)
         self._args = [payload]

@@ -89,7 +89,7 @@ class JobRow:
     progress: str | None = None
 
 
-@attrs.frozen
+@attrs.define(weakref_slot=False)
 class NewRun:
     """A graph to be stored. Its rows still lack `sequence` and `enqueued_at`, and `due_at` counts from now."""
 

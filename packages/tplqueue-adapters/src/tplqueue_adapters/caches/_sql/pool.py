@@ -34,8 +34,8 @@ class Pool(Generic[C]):
         self._idle: list[C] = []
         self._lent = self._waiting = 0
         self._paused = False
-        self._stale: set[int] = set()
-        self._out: set[int] = set()
+        self._reusable: set[C] = set()
+        """The connections that were made since the pool last closed."""
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         with _FORKING:
@@ -49,36 +49,36 @@ class Pool(Generic[C]):
                 self._wait()
             self._lent += 1
             if self._idle:
-                connection = self._idle.pop()
-                self._out.add(id(connection))
-                return connection
+                return self._idle.pop()
         try:
             connection = self._connect()
         except BaseException:
-            self._returned(None)
+            self._forget(None)
             raise
-        self._out.add(id(connection))
+        self._reusable.add(connection)
         return connection
 
     def give_back(self, connection: C, *, broken: bool = False) -> None:
         """Return a connection. One that is broken, or was out when the pool closed, is closed."""
-        self._out.discard(id(connection))
-        if broken or id(connection) in self._stale:
-            self._stale.discard(id(connection))
-            try:
-                connection.close()
-            finally:
-                self._returned(None)
-        else:
-            self._returned(connection)
-
-    def _returned(self, connection: C | None) -> None:
         with self._lock:
-            if connection is not None:
+            if not broken and connection in self._reusable:
                 self._idle.append(connection)
-            self._lent -= 1
-            if self._waiting:
-                self._changed.notify_all()
+                self._one_less_lent()
+                return
+        try:
+            connection.close()
+        finally:
+            self._forget(connection)
+
+    def _forget(self, connection: C | None) -> None:
+        with self._lock:
+            self._reusable.discard(connection)
+            self._one_less_lent()
+
+    def _one_less_lent(self) -> None:
+        self._lent -= 1
+        if self._waiting:
+            self._changed.notify_all()
 
     def _wait(self) -> None:
         self._waiting += 1
@@ -90,7 +90,7 @@ class Pool(Generic[C]):
     def close(self) -> None:
         """Close the idle connections now, and the others as they come back. The pool can be used again."""
         with self._lock:
-            self._stale.update(self._out.copy())
+            self._reusable.clear()
             _close_all(self._idle)
 
     def _pause(self) -> None:
@@ -99,6 +99,7 @@ class Pool(Generic[C]):
             while self._lent:
                 self._wait()
             if not self._survives_fork:
+                self._reusable.clear()
                 _close_all(self._idle)
 
     def _resume(self, in_child: bool) -> None:

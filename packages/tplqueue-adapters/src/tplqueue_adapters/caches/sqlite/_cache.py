@@ -38,7 +38,7 @@ class _Sqlite(Cache):
         self._watchers: dict[object, tuple[str, Callable[[], None]]] = {}
 
     def _wait_for_turn(self) -> None:
-        if not self._turn.acquire(timeout=self._timeout):
+        if not self._turn.acquire(True, self._timeout):
             raise locked(self._where, self._timeout)
 
     @contextlib.contextmanager

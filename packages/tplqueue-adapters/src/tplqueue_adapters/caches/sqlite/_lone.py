@@ -16,7 +16,7 @@ _GIVEN = [name for name in COLUMNS if name not in ("sequence", "enqueued_at")]
 _VALUES = {name: f"?{at}" for at, name in enumerate(["sequence", "enqueued_at", *_GIVEN], 2)}
 _VALUES["due_at"] += f" + {_VALUES['enqueued_at']}"
 _INSERT = f"""
-    INSERT INTO jobs ({", ".join(_VALUES)}) SELECT {", ".join(_VALUES.values())} FROM counter WHERE last = ?1
+    INSERT INTO jobs SELECT {",".join(_VALUES[name] for name in COLUMNS)} FROM counter WHERE last = ?1
     ON CONFLICT DO NOTHING
 """
 _given = operator.attrgetter(*_GIVEN)
