@@ -16,7 +16,7 @@ from tplqueue._dispatch.settings import NO_HEADERS
 from tplqueue._dispatch.token import CancelToken
 from tplqueue._graph import rules
 from tplqueue._graph.expand import expand, returned_graph
-from tplqueue._graph.identity import OWNERSHIP
+from tplqueue._graph.identity import OWNERSHIP, lock_ownership, unlock_ownership
 from tplqueue._graph.job import Job, JobRoot
 from tplqueue._graph.rules import Failure
 from tplqueue._observe.events import Progress
@@ -91,7 +91,7 @@ class Board:
     def admit_lone(self, root: JobRoot[Any]) -> MemoryRun[Any] | None:
         """Do `claim` and `admit` in a third of the time, if the root is new and has no dependencies or options."""
         dispatcher = self._dispatcher
-        OWNERSHIP.acquire()  # `with` takes twice as long
+        lock_ownership()
         try:
             if root._status is not _NEW or root._dependencies or root._options or self.fault is not None:
                 return None
@@ -101,14 +101,14 @@ class Board:
             root._status = _ENQUEUED
             root._pending = 0
         finally:
-            OWNERSHIP.release()
+            unlock_ownership()
         root._rank = self._rank = self._rank + RANKS_A_RUN
         self.claimed += 1
         self.runs[run] = None
         if self._hub.subscriptions:
             self._hub.emit(root, _ENQUEUED)
         self.ready.push(root)
-        if dispatcher.starting < dispatcher.slots:
+        if not dispatcher.starting:
             dispatcher.fill()
         return run
 

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from weakref import getweakrefcount
 
 from tplqueue._dispatch.attempt import Attempt
-from tplqueue._dispatch.runners import MOST_JOBS, TIME_SLICE, Runner, next_turn, resume_in
+from tplqueue._dispatch.runners import MANY_JOBS, MOST_JOBS, TIME_SLICE, Runner, next_turn, resume_in
 from tplqueue._dispatch.settings import Settings
 from tplqueue._dispatch.threads import Threads
 from tplqueue._graph import rules
@@ -29,6 +29,7 @@ from tplqueue.contracts.status import JobStatus
 _RUNNING = JobStatus.RUNNING
 _COROUTINE = inspect.CO_COROUTINE
 _DONE = object()
+_set_current = CURRENT.set
 
 
 class Source(Protocol):
@@ -117,10 +118,14 @@ class Dispatcher:
             self.loop.call_soon_threadsafe(fn, *args, context=Context())
 
     def fill(self) -> None:
-        """Start a runner for each ready job that there is a slot for."""
+        """See to it that ready jobs start. One runner is enough for that: it calls for others when its job suspends."""
+        if not self.starting:
+            self._start_runners(1)
+
+    def _start_runners(self, most: float) -> None:
         free = self.slots - len(self.active)
         if free > self.starting and not self.paused:
-            for _ in range(int(min(free, self.source.count_ready())) - self.starting):
+            for _ in range(int(min(most, free, self.source.count_ready())) - self.starting):
                 runner = self._run()
                 # A task that is cancelled before its first step never enters its coroutine, and would count as
                 # starting for ever. So step into the try block here.
@@ -132,11 +137,11 @@ class Dispatcher:
         """Take ready jobs and run each in its own context, for as long as this task may be used again."""
         active, take = self.active, self.source.take
         task: Any = None
-        left, until, references = 0, 0.0, 0
+        ran, until, references = 0, 0.0, 0
         try:
             while True:
-                if not left or perf_counter() > until:
-                    if task and not left:
+                if ran == MOST_JOBS or perf_counter() > until:
+                    if ran >= MANY_JOBS:
                         self.source.make_way()
                     self.starting += 1
                     try:
@@ -145,19 +150,19 @@ class Dispatcher:
                         self.starting -= 1
                     task = task or asyncio.current_task()
                     references = references or getrefcount(task) + getweakrefcount(task)
-                    left, until = MOST_JOBS, perf_counter() + TIME_SLICE
+                    ran, until = 0, perf_counter() + TIME_SLICE
                 if task.touched or getrefcount(task) + getweakrefcount(task) != references:
                     break
                 if self.paused or len(active) >= self.slots or (job := take()) is None:
                     break
-                left -= 1
+                ran += 1
                 context = job._owner._context.copy()
                 steps = self._work(job, task)
                 awaited = context.run(next, steps, _DONE)
                 if awaited is not _DONE:
-                    self.fill()
+                    self._start_runners(self.slots)
                     await resume_in(context, steps, awaited)
-                    left, until = MOST_JOBS, perf_counter() + TIME_SLICE
+                    ran, until = 0, perf_counter() + TIME_SLICE
         except Exception as fault:
             self.source.crashed(fault)
         finally:
@@ -181,7 +186,7 @@ class Dispatcher:
                     job._status = _RUNNING
                     if job._started_at is None:
                         job._started_at = time()
-                    CURRENT.set(attempt)
+                    _set_current(attempt)
                     if self.hub.subscriptions:
                         self.hub.emit(job, _RUNNING)
                     fn, args = job._fn, job._args

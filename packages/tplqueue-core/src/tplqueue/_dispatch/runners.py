@@ -11,8 +11,9 @@ from contextvars import Context
 from typing import Any
 
 # A runner lets the loop's other tasks have their turn after this many jobs or seconds.
-MOST_JOBS = 32
+MOST_JOBS = 128
 TIME_SLICE = 0.0005
+MANY_JOBS = 16  # in one slice
 
 
 class Runner(asyncio.Task[None]):

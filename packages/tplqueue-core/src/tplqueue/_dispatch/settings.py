@@ -31,7 +31,6 @@ class Settings:
         self.adds_nothing = kernel is None and self.timeout is None
         """Whether a plain job with no options of its own is simply called."""
         self._retry = self.resolve(defaults.get("retry"))
-        self._explicit_handler = functools.lru_cache(maxsize=256)(Handler.of)
 
     @property
     def kernel(self) -> Kernel:
@@ -39,6 +38,10 @@ class Settings:
         if self._kernel is None:
             self._kernel = Kernel()
         return self._kernel
+
+    @functools.cached_property
+    def _explicit_handler(self) -> Callable[[Callable[..., Any]], Handler]:
+        return functools.lru_cache(maxsize=256)(Handler.of)
 
     def use(self, kernel: Kernel) -> None:
         """Take the kernel of the cache queue that wraps this queue."""

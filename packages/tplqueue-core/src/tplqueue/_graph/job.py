@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar, Unpack, overload
 
 from tplqueue._graph import rules
-from tplqueue._graph.identity import OWNERSHIP, new_id
+from tplqueue._graph.identity import OWNERSHIP, lock_ownership, new_id, unlock_ownership
 from tplqueue._graph.options import JobOptions, RootOptions, checked
 from tplqueue._graph.rules import Failure
 from tplqueue.contracts.errors import GraphError
@@ -151,7 +151,7 @@ class Job(Generic[T_co]):
                 raise TypeError(f"after() takes jobs, as in after(a, b) or after(*jobs), not {type(job).__name__}")
             if job._is_root and not self._is_root:
                 raise GraphError(f"the plain job {self.name!r} cannot depend on the root {job.name!r}; only a root can")
-        OWNERSHIP.acquire()  # `with` takes twice as long
+        lock_ownership()
         try:
             if self._status is not _NEW:
                 raise GraphError(f"job {self.name!r} is already enqueued, so it cannot get a new dependency")
@@ -165,7 +165,7 @@ class Job(Generic[T_co]):
                 self._tolerated = self._tolerated or set()
                 self._tolerated.update(jobs)
         finally:
-            OWNERSHIP.release()
+            unlock_ownership()
         return self
 
     def then(self, job: JobT) -> JobT:
@@ -176,11 +176,11 @@ class Job(Generic[T_co]):
     def id(self) -> str:
         """A unique id, which never changes."""
         if self._id is None:
-            OWNERSHIP.acquire()
+            lock_ownership()
             try:
                 self._id = self._id or new_id()
             finally:
-                OWNERSHIP.release()
+                unlock_ownership()
         return self._id
 
     @property
