@@ -34,7 +34,8 @@ _NO_CONTEXT = Context()  # only ever copied
 class Board:
     """The dispatcher's source for graphs in memory. All but `call_soon` happens on the queue's loop.
 
-    A job's `_pending` counts its unfinished dependencies, plus one until its run may start.
+    A job's `_pending` counts its unfinished dependencies. A job with none in its own run has one more until the run may
+    start, and so holds back the rest.
     """
 
     def __init__(self, dispatcher: Dispatcher, on_room: Callable[[], None]) -> None:
@@ -116,7 +117,7 @@ class Board:
         """Take on a run whose jobs it has claimed."""
         self.runs[run] = None
         try:
-            self._link(run, run._jobs)
+            run._first = self._link(run, run._jobs)
             run._holds = 1
             if run._lane is not None and not self._lanes.join(run._lane, run):
                 run._holds += 1
@@ -132,22 +133,29 @@ class Board:
         except Exception as fault:
             self.crashed(fault)
 
-    def _link(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]]) -> None:
+    def _link(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
+        """Have jobs wait for their dependencies, and return those that are held until they are released."""
+        held = []
         for job in jobs:
-            if dependencies := job._dependencies:
-                job._pending += len(dependencies)
-                for dependency in dependencies:
-                    if dependency._owner is not run:
-                        self._wait_for_shared(dependency, job, run)
-                    elif (dependents := dependency._dependents) is None:
-                        dependency._dependents = job
-                    elif type(dependents) is list:
-                        dependents.append(job)
-                    else:
-                        dependency._dependents = [dependents, job]
+            if not (dependencies := job._dependencies):
+                held.append(job)
+                continue
+            job._pending = len(dependencies)
+            for dependency in dependencies:
+                if dependency._owner is not run:
+                    held.append(job)
+                    job._pending += 1
+                    self._wait_for_shared(dependency, job, run)
+                elif (dependents := dependency._dependents) is None:
+                    dependency._dependents = job
+                elif type(dependents) is list:
+                    dependents.append(job)
+                else:
+                    dependency._dependents = [dependents, job]
         if self._hub.subscriptions:
             for job in jobs:
                 self._hub.emit(job, _ENQUEUED)
+        return held
 
     def _wait_for_shared(self, dependency: Job[Any], job: Job[Any], run: MemoryRun[Any]) -> None:
         run._flawless = False
@@ -184,7 +192,8 @@ class Board:
     def _release_run(self, run: MemoryRun[Any]) -> None:
         run._holds -= 1
         if run._holds == 0:
-            self._release(run._jobs)
+            first, run._first = run._first, ()
+            self._release(first)
 
     def _release(self, jobs: Sequence[Job[Any]]) -> None:
         for job in jobs:
@@ -299,9 +308,11 @@ class Board:
             job._replacement = graph
             job._pending = 1
             if jobs:
-                self._link(job._owner, jobs)
+                first = self._link(job._owner, jobs)
                 graph._dependents = job
-            self._release(jobs or (job,))  # there are none if the graph has ended already
+                self._release(first)
+            else:  # the graph has ended already
+                self._release((job,))
 
     def _claim_returned(self, run: MemoryRun[Any], graph: Job[Any]) -> Sequence[Job[Any]]:
         with OWNERSHIP:

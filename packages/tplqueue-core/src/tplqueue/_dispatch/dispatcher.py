@@ -93,6 +93,7 @@ class Dispatcher:
         self._task_name = f"tplqueue-{name}"
         self.starting = 0
         """Runners that hold no job, and will take one at the loop's next turn."""
+        self._last_end = 0.0
         self._configured: list[Observer] = []
 
     def open(self, source: Source) -> None:
@@ -140,7 +141,7 @@ class Dispatcher:
         ran, until, references = 0, 0.0, 0
         try:
             while True:
-                if ran == MOST_JOBS or perf_counter() > until:
+                if ran == MOST_JOBS or self._last_end >= until:
                     if ran >= MANY_JOBS:
                         self.source.make_way()
                     self.starting += 1
@@ -199,7 +200,8 @@ class Dispatcher:
                 if isinstance(raised, GeneratorExit) and self.loop.is_closed():
                     raise
                 error = raised
-            duration = None if began is None else perf_counter() - began
+            self._last_end = ended = perf_counter()
+            duration = None if began is None else ended - began
             attempt.over = True
             if attempt.has_loose_ends:
                 error = attempt.tie_up(error)

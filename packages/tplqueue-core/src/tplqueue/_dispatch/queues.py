@@ -382,6 +382,6 @@ def _run_of(root: JobRoot[T]) -> Run[T]:
     if owner is not None and owner._root is root:
         run: Run[T] = owner
         return run
-    run = (root._run and root._run()) or Run(root)
+    run = root._kept_run() or Run(root)
     root._run = weakref.ref(run)
     return run

@@ -80,6 +80,7 @@ class MemoryRun(Run[T_co]):
         "_board",
         "_cancelled",
         "_context",
+        "_first",
         "_flawless",
         "_headers",
         "_holds",
@@ -90,6 +91,8 @@ class MemoryRun(Run[T_co]):
         "_token",
     )
     _root: JobRoot[T_co]
+    _first: Sequence[Job[Any]]
+    """The jobs to release when it may start. Only a run that has holds has these."""
 
     def __init__(
         self,

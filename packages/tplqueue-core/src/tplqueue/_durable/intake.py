@@ -59,7 +59,7 @@ class Intake:
             self._announcer.stored(run_id)
         handles = []
         for order, run_id in zip(orders, self._client._conclude(orders, stored, committed=True), strict=True):
-            handle = expected.get(run_id) or (order.root._run and order.root._run()) or self._tracker.follow(run_id)
+            handle = expected.get(run_id) or order.root._kept_run() or self._tracker.follow(run_id)
             if run_id == order.root.id:
                 handle._stay_with(order.root)
             handles.append(handle)

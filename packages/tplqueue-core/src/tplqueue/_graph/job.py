@@ -80,7 +80,6 @@ class Job(Generic[T_co]):
         "_rank",
         "_replacement",
         "_root_id",
-        "_run",
         "_started_at",
         "_status",
         "_tolerated",
@@ -119,7 +118,6 @@ class Job(Generic[T_co]):
         self._replacement: Job[Any] | None = None
         self._watchers: dict[Callable[[], object], None] | None = None
         self._owner: Any = None
-        self._run: Callable[[], Any] | None = None  # a root's; a weak reference, so that a finished run is no cycle
         self._queue_id: str | None = None
         self._attempt = 0
         self._enqueued_at: float | None = None
@@ -306,7 +304,8 @@ class JobRoot(Job[T_co]):
     It also takes the options of the whole run: `lane`, `priority`, `delay` and, for a cache queue, `key`.
     """
 
-    __slots__ = ()
+    __slots__ = ("_run",)
+    _run: Callable[[], Any]  # a weak reference, so that a finished run is no cycle
     _is_root = True
 
     if TYPE_CHECKING:
@@ -329,6 +328,10 @@ class JobRoot(Job[T_co]):
     def lane(self) -> str | None:
         """The lane that it was built with, if any."""
         return self._options.get("lane")
+
+    def _kept_run(self) -> Any:
+        """Return the run that was last handed out for it, if anyone still holds that."""
+        return self._run() if hasattr(self, "_run") else None
 
 
 def _call_back(callback: Callable[[JobT], object], job: JobT) -> None:
