@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tplqueue._dispatch.offload import Call, Offload, around
 from tplqueue._graph.job import Job, Owner
@@ -39,7 +39,8 @@ class Attempt:
     )
     timed_out: float | None
 
-    def __init__(self, dispatcher: Dispatcher, job: Job[Any], task: asyncio.Task[None]) -> None:
+    def begin(self, dispatcher: Dispatcher, job: Job[Any], task: asyncio.Task[None]) -> Self:
+        """Stand in for `__init__`, which takes twice as long to call."""
         self.task = task
         self.dispatcher = dispatcher
         self.job = job
@@ -48,6 +49,7 @@ class Attempt:
         self.offload: Offload | None = None
         self.timer: asyncio.TimerHandle | None = None
         self.stopped = self.over = self.has_loose_ends = False
+        return self
 
     @property
     def id(self) -> str:

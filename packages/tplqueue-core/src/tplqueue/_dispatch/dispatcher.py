@@ -173,7 +173,7 @@ class Dispatcher:
     @coroutine  # a generator, which unlike an `async def` can be stepped to its end without an exception
     def _work(self, job: Job[Any], task: asyncio.Task[None]) -> Generator[Any, None, None]:
         """Hold a slot through an attempt and its immediate retries, then report to the source."""
-        attempt = self.active[job] = Attempt(self, job, task)
+        attempt = self.active[job] = Attempt().begin(self, job, task)
         owner, retry = attempt.owner, None
         while True:
             error = began = None
@@ -235,7 +235,7 @@ class Dispatcher:
         self.source.retrying(job)
         if self.hub.subscriptions:
             self.hub.emit(job, JobStatus.RETRYING, duration, error)
-        attempt = self.active[job] = Attempt(self, job, failed.task)
+        attempt = self.active[job] = Attempt().begin(self, job, failed.task)
         del failed.task
         return attempt
 

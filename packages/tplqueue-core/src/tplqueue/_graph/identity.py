@@ -2,8 +2,9 @@
 
 import os
 import random
+import struct
 import threading
-import time
+from time import time_ns
 
 OWNERSHIP = threading.RLock()
 """Graphs on different threads can share jobs, so no one queue's lock could guard who owns them."""
@@ -12,11 +13,12 @@ lock_ownership, unlock_ownership = OWNERSHIP.acquire, OWNERSHIP.release  # for e
 # Not uuid4: it costs as much as the rest of a job, and time-ordered ids keep a store's indexes compact.
 # Not the shared generator: a program that seeds it would repeat its ids.
 _random = random.Random()
+_pack = struct.Struct(">QQ").pack
 
 
 def new_id() -> str:
     """Return 32 hex digits: the time in nanoseconds, then 64 random bits. Unique, but no secret."""
-    return (time.time_ns() << 64 | _random.getrandbits(64)).to_bytes(16).hex()
+    return _pack(time_ns(), _random.getrandbits(64)).hex()
 
 
 def _start_child() -> None:

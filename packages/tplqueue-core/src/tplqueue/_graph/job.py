@@ -258,8 +258,8 @@ class Job(Generic[T_co]):
         """Work out, once, what every event says about an enqueued job."""
         job_id, owner = self._id or self.id, self._owner
         self._root_id = job_id if owner._root is self else owner.id
-        self._label = self.name if self._options else self._default_name()
-        return self._label
+        self._label = label = self.name if self._options else self._default_name()
+        return label
 
     def _as_input(self) -> Any:
         """Return what a dependent gets from this finished job: its result or a `Failure`."""

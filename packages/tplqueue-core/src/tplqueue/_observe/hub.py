@@ -42,7 +42,7 @@ class Subscription:
         self._hub = hub
         self._observer = observer
         self._on_event: Callable[[Any], object] = on_event
-        self._on_error: Callable[[Any], object] | None = getattr(observer, "on_error", None)
+        self._on_error: Callable[[Any], object] = getattr(observer, "on_error", None) or (lambda _: None)
 
     def close(self) -> None:
         """Stop observing. Events that have already happened are still delivered."""
@@ -185,13 +185,14 @@ class Hub:
     def _deliver_batch(self, loop: asyncio.AbstractEventLoop) -> None:
         awaitables: deque[tuple[Subscription, Awaitable[object]]] = deque()
         for item in self._buffer.take(_BATCH):
-            if (status := item[0]) is None and isinstance(item := item[1], tuple):
+            is_event = item.status is not None
+            if not is_event and isinstance(item := item[1], tuple):
                 self._audience = item
                 continue
             for subscription in self._audience:
-                receive = subscription._on_error if status is None else subscription._on_event
+                receive = subscription._on_event if is_event else subscription._on_error
                 try:
-                    answer = None if receive is None else receive(item)
+                    answer = receive(item)
                 except BaseException:
                     self._log.exception("the observer %r raised", subscription._observer)
                 else:
