@@ -39,11 +39,11 @@ async def on_tplqueue(body, jobs, observer=None):
 
 
 async def on_observed_tplqueue(body, jobs):
-    succeeded = 0
+    succeeded, success = 0, JobStatus.SUCCEEDED
 
     def observer(event):
         nonlocal succeeded
-        succeeded += event.status is JobStatus.SUCCEEDED
+        succeeded += event.status is success
 
     await on_tplqueue(body, jobs, observer)
     if succeeded != jobs:

@@ -199,6 +199,18 @@ async def test_events_past_the_buffers_limit_are_dropped_counted_and_logged(reco
     assert "dropped" in caplog.text
 
 
+async def test_a_busy_queue_makes_way_now_and_then_for_observers_that_have_fallen_behind(monkeypatch):
+    release, turns = threading.Event(), []
+    monkeypatch.setattr("tplqueue._observe.buffer.make_way", lambda: turns.append(None))
+    async with ParallelQueue("test") as queue:
+        queue.subscribe(lambda event: release.wait(PATIENCE))
+        await queue.enqueue_many([echo] * 5_000)
+        await queue.join()
+        release.set()
+    assert 2 <= len(turns) <= 5
+    assert queue.statistics().events_dropped == 0
+
+
 async def test_every_event_that_a_stuck_observer_never_gets_is_counted_as_dropped():
     release, stuck = threading.Event(), threading.Event()
 

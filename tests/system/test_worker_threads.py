@@ -11,6 +11,7 @@ import pytest
 
 from tests.system.fleet_jobs import Step
 from tplqueue import CacheQueue, Kernel, ParallelQueue, PluginError, handler, hookimpl
+from tplqueue._observe.gil import make_way
 from tplqueue.contracts import Stage
 
 
@@ -51,6 +52,25 @@ async def test_a_worker_that_hears_of_its_lease_too_late_does_not_rerun_the_ackn
             assert await (await queue.get(run)) == fleet.processes[0].pid
             await (await queue.enqueue(Step("next")))
     assert starts == ["next"]
+
+
+async def test_a_job_keeps_its_lease_on_a_loop_that_never_rests_and_is_never_blocked(fleet, monkeypatch):
+    lease, starts, turns = 1.5, [], []
+    # Counted too, since a starved thread may still get its turn in time, by luck.
+    monkeypatch.setattr("tplqueue._durable.courtesy.make_way", lambda: turns.append(make_way()))
+
+    async def crunch(_: Ping):
+        starts.append(time.monotonic())
+        while (now := time.monotonic()) < starts[0] + 2 * lease:
+            while time.monotonic() < now + 0.0005:
+                pass
+            await asyncio.sleep(0)
+
+    fleet.start(lease=lease).ready()  # it has no handler for the job, but takes a lease that has run out
+    async with CacheQueue(fleet.cache_url, ParallelQueue("default"), kernel=Kernel([crunch]), lease=lease) as queue:
+        await (await queue.enqueue(Ping()))
+    assert len(starts) == 1
+    assert len(turns) > 30
 
 
 async def test_waiting_for_the_cache_is_not_logged_as_a_blocked_loop(cache_url, caplog):

@@ -17,10 +17,10 @@ from tplqueue._graph.data import result_type_of
 from tplqueue._graph.expand import returned_graph
 from tplqueue._graph.job import Job
 from tplqueue._observe.events import Progress
+from tplqueue._observe.gil import make_way
 from tplqueue.contracts.status import JobStatus
 
 _LONGEST_WAIT = 0.5
-_MOMENT = 0.00001
 _SUCCEEDED = News.SUCCEEDED
 
 
@@ -136,8 +136,7 @@ class Feed:
             self.wake()
 
     def make_way(self) -> None:
-        """Let the cache thread have the GIL, which a busy loop gives up only for instants too short to catch."""
-        time.sleep(_MOMENT)
+        make_way()  # for the cache thread
 
     def cancel_run(self, run_id: str) -> None:
         """Stop a run's jobs here at once, and have the cache thread record it. From any thread."""

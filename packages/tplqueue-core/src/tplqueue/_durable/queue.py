@@ -20,6 +20,7 @@ from tplqueue._dispatch.token import CancelToken
 from tplqueue._durable.announcer import Announcer
 from tplqueue._durable.calls import Calls
 from tplqueue._durable.client import CAPACITY, KEEP_KEYS, Client, IfExists
+from tplqueue._durable.courtesy import Courtesy
 from tplqueue._durable.feed import Feed
 from tplqueue._durable.intake import Intake
 from tplqueue._durable.orders import release_all
@@ -119,6 +120,7 @@ class CacheQueue:
         self._home.move_in()
         self._phase = Phase.OPEN
         self._worker.thread.start()
+        self._courtesy = Courtesy()
         self._poller = asyncio.create_task(self._tracker.keep_polling())
         try:
             try:
@@ -300,6 +302,7 @@ class CacheQueue:
             await self._record_last_cancels()
             await self._dispatcher.close_observers(_LAST_EVENTS if self._shift.hurried else None)
             await self._call.aclose()
+            self._courtesy.close()
             self._client.close()
             self._home.move_out()
             self._ended.set()

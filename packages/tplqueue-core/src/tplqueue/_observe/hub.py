@@ -64,12 +64,11 @@ class Hub:
     def __init__(self, queue_id: str, queue: str, log: logging.Logger) -> None:
         self.subscriptions: tuple[Subscription, ...] = ()
         self.dropped = 0
-        self.queue_id = queue_id
         self.queue = queue
         self._log = log
         # A fault or a change of subscribers travels as an event with no status, so each observer gets exactly the
         # events of its own time.
-        self._buffer = EventBuffer(BUFFER_LIMIT)
+        self._buffer = EventBuffer(BUFFER_LIMIT, queue_id, queue)
         self._audience: tuple[Subscription, ...] = ()
         self._lock = threading.Lock()
         self._wake = threading.Event()
@@ -129,7 +128,7 @@ class Hub:
     ) -> None:
         """Buffer an event about a job, or count it as dropped."""
         buffer = self._buffer
-        if len(buffer.fields) >= buffer.end:
+        if len(buffer.fields) >= buffer.mark and not buffer.has_room():
             self._drop(1)
             return
         name = job._label or job._make_label()
@@ -140,8 +139,6 @@ class Hub:
             name,
             root_id,
             job_id == root_id,
-            self.queue_id,
-            self.queue,
             job._attempt,
             time(),
             duration,
