@@ -112,7 +112,7 @@ def coroutines(settings):
 
 
 def suspending(settings):
-    """Jobs that never suspend share a task, so these show what the others cost."""
+    """A job that suspends costs a turn of the loop, as one that does I/O would."""
     jobs = settings.size(100_000)
     yield Comparison(
         title=f"{jobs:,} coroutines that suspend once, {SLOTS} slots",
