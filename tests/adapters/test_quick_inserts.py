@@ -2,6 +2,8 @@
 
 import copy
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import pytest
@@ -107,13 +109,25 @@ def test_lone_runs_of_sqlite_producers_that_take_turns_are_stored_alike_and_in_o
         producer = rng.choice(producers)
         for _ in range(streak):
             run = random_run(rng, f"r{len(runs)}")
-            runs.append(run if streak < 3 else NewRun(run.rows[:1], {}))
+            runs.append(run if streak < 3 else NewRun([attrs.evolve(run.rows[0], due_at=None)], {}))
             for each in (runs[-1], *rng.sample(runs, streak == 6)):  # again, as after an answer that was lost
                 assert answer(SqliteCache.insert, producer, [each]) == answer(Cache.insert, by_core, [each])
     assert contents(producers[0], runs) == contents(by_core, runs)
     with producers[0].transaction() as transaction:
         roots = transaction.get([(run.rows[0].run_id, 0) for run in runs], lock=False)
     assert len({root.sequence for root in roots}) == len(roots)
+
+
+def test_a_delay_on_sqlite_counts_from_when_the_lock_is_got(on_sqlite):
+    ours, theirs = on_sqlite("jobs.db"), on_sqlite("jobs.db")
+    ours.insert([NewRun([row("first")], {})])
+    with ThreadPoolExecutor(1) as pool, theirs.transaction() as transaction:
+        transaction.get([("first", 0)], lock=True)
+        pool.submit(ours.insert, [NewRun([row("later", stage=Stage.DELAYED, due_at=60.0)], {})])
+        time.sleep(0.1)
+        freed_at = transaction.now()
+    with ours.transaction() as transaction:
+        assert transaction.get([("later", 0)], lock=False)[0].due_at >= freed_at + 60
 
 
 def test_numbers_that_a_sqlite_transaction_set_aside_are_not_used_if_it_was_undone(on_sqlite):

@@ -62,6 +62,29 @@ async def test_state_that_is_scoped_to_a_task_does_not_reach_the_next_job(regist
     assert await run_all(body) == list(range(40))
 
 
+async def test_a_monitor_that_lists_the_tasks_cannot_hide_a_jobs_reference():
+    sessions, listed = {}, []
+
+    async def body(index):
+        own = sessions.setdefault(asyncio.current_task(), index)
+        listed.clear()
+        return own
+
+    async with ParallelQueue("test", 1) as queue:
+        runs = [queue.enqueue_nowait(JobRoot(body, index)) for index in range(5)]
+        listed += asyncio.all_tasks()
+    assert [await run for run in runs] == list(range(5))
+
+
+async def test_jobs_run_though_every_task_is_listed_at_every_turn():
+    async with ParallelQueue("test", 1) as queue:
+        runs = [queue.enqueue_nowait(JobRoot(never)) for _ in range(5)]
+        for _ in range(50):
+            asyncio.all_tasks()
+            await asyncio.sleep(0)
+        assert all(run.status.finished for run in runs)
+
+
 async def test_an_attribute_or_name_given_to_a_task_does_not_reach_the_next_job(suspend):
     async def body(index):
         task = asyncio.current_task()

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from tests.core.helpers import PATIENCE, BoomError, noop
-from tplqueue import JobFailed, JobRoot, ParallelQueue
+from tests.core.helpers import NEVER, PATIENCE, BoomError, noop
+from tplqueue import JobFailed, JobRoot, JobStatus, ParallelQueue
 
 
 @pytest.fixture
@@ -45,6 +45,23 @@ async def test_each_gets_its_own_outcome_and_none_runs_on_the_loop(queue):
             assert outcome == (number, False)
         else:
             assert type(outcome) is JobFailed and outcome.__cause__.args == (number,)
+
+
+async def test_one_with_a_timeout_gets_its_thread_though_the_loop_is_blocked_next(queue):
+    began = threading.Event()
+    run = queue.enqueue_nowait(JobRoot(began.set, timeout=NEVER))
+    await asyncio.sleep(0)
+    assert began.wait(PATIENCE)
+    await run
+
+
+async def test_one_that_counts_as_started_at_a_pause_gets_its_thread_at_once(queue):
+    began = threading.Event()
+    run = queue.enqueue_nowait(began.set)
+    await asyncio.sleep(0)
+    assert run.status is JobStatus.RUNNING
+    queue.pause()
+    assert began.wait(PATIENCE)
 
 
 async def test_no_thread_outlasts_the_queue(queue):

@@ -40,7 +40,7 @@ class Attempt:
     timed_out: float | None
 
     def begin(self, dispatcher: Dispatcher, job: Job[Any], task: asyncio.Task[None]) -> Self:
-        """Stand in for `__init__`, which takes twice as long to call."""
+        """Stand in for `__init__`, which is slower to call."""
         self.task = task
         self.dispatcher = dispatcher
         self.job = job
@@ -120,9 +120,8 @@ class Attempt:
             self.timer = self.dispatcher.loop.call_later(timeout, self.expire, timeout, context=Context())
         args = job._arguments()
         if executor is not None or not is_async:
-            return self._await_offload(
-                self.dispatcher.threads.submit(Call(fn, args, is_async, middleware, self), executor)
-            )
+            call = Call(fn, args, is_async, middleware, self)
+            return self._await_offload(self.dispatcher.threads.submit(call, executor, timeout is not None))
         return self._await_around(middleware, fn, args) if middleware else fn(*args)
 
     def tie_up(self, error: BaseException | None) -> BaseException | None:

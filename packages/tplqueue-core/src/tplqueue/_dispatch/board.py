@@ -34,8 +34,8 @@ _NO_CONTEXT = Context()  # only ever copied
 class Board:
     """The dispatcher's source for graphs in memory. All but `call_soon` happens on the queue's loop.
 
-    A job's `_pending` counts its unfinished dependencies. A job with none in its own run has one more until the run may
-    start, and so holds back the rest.
+    A job's `_pending` counts its unfinished dependencies. Until its run may start, a job that has none, or has one in
+    another run, counts more, and so holds back the rest.
     """
 
     def __init__(self, dispatcher: Dispatcher, on_room: Callable[[], None]) -> None:

@@ -109,14 +109,20 @@ class Dispatcher:
                 self.hub.subscribe(observer)
         self.source = source
         self.loop = asyncio.get_running_loop()
-        self.thread_id = threading.get_ident()
         self.threads = Threads(self.name, self.loop)
+        self.thread_id = threading.get_ident()
         self.hub.open()
 
     def call_soon(self, fn: Callable[..., object], *args: Any) -> None:
         """Have the loop make a call, if it is still there. From any thread."""
         with contextlib.suppress(RuntimeError):
             self.loop.call_soon_threadsafe(fn, *args, context=Context())
+
+    def set_paused(self, paused: bool) -> None:
+        """Stop or allow the starting of jobs. One that counts as started must not get its thread only after a pause."""
+        self.paused = paused
+        if self.thread_id is not None:
+            self.threads.hurry()
 
     def fill(self) -> None:
         """See to it that ready jobs start. One runner is enough for that: it calls for others when its job suspends."""
@@ -138,6 +144,7 @@ class Dispatcher:
         """Take ready jobs and run each in its own context, for as long as this task may be used again."""
         active, take = self.active, self.source.take
         task: Any = None
+        job = None
         ran, until, references = 0, 0.0, 0
         try:
             while True:
@@ -152,7 +159,7 @@ class Dispatcher:
                     task = task or asyncio.current_task()
                     references = references or getrefcount(task) + getweakrefcount(task)
                     ran, until = 0, perf_counter() + TIME_SLICE
-                if task.touched or getrefcount(task) + getweakrefcount(task) != references:
+                if job is not None and (task.touched or getrefcount(task) + getweakrefcount(task) != references):
                     break
                 if self.paused or len(active) >= self.slots or (job := take()) is None:
                     break

@@ -233,7 +233,7 @@ class ParallelQueue:
         self._set_paused(paused)
 
     def _set_paused(self, paused: bool) -> None:
-        self._dispatcher.paused = paused
+        self._dispatcher.set_paused(paused)
         if self._phase is not Phase.UNOPENED:
             self._dispatcher.fill()
 

@@ -17,7 +17,7 @@ MANY_JOBS = 16  # in one slice
 
 
 class Runner(asyncio.Task[None]):
-    """A task that notes when it is cancelled, followed, renamed or given an attribute."""
+    """A task that notes when it is cancelled, followed, listed, renamed or given an attribute."""
 
     touched = False
 
@@ -32,6 +32,10 @@ class Runner(asyncio.Task[None]):
     def add_done_callback(self, fn: Any, /, **options: Any) -> None:
         self.touched = True
         super().add_done_callback(fn, **options)
+
+    def done(self) -> bool:
+        self.touched = True  # `all_tasks` asks this, and a reference that its caller drops could hide a job's
+        return super().done()
 
     def set_name(self, value: object, /) -> None:
         self.touched = True

@@ -38,8 +38,8 @@ class Threads:
         self._busy = self._streak = 0
         self._gathering = self._signalled = self._closed = False
 
-    def submit(self, call: Call, executor: Executor | None) -> Offload:
-        """Start a call. Only on the loop."""
+    def submit(self, call: Call, executor: Executor | None, timed: bool) -> Offload:
+        """Start a call: by the loop's next turn, or at once if a timeout is running for it. Only on the loop."""
         offload = Offload(call)
         if executor is not None:
             offload.give_to(executor, self._finish)
@@ -50,7 +50,7 @@ class Threads:
             self._threads.append(thread)
         self._busy += 1
         self._todo.append(offload)
-        if self._streak < _STREAK:
+        if timed or self._streak < _STREAK:
             self._bell.put(_nothing)
         elif not self._gathering:
             self._gathering = True
@@ -66,9 +66,13 @@ class Threads:
         try:
             unfinished.acquire(True, _LONGEST_STAY)
         finally:
-            for _ in range(len(self._todo)):  # one was slow after all, and must not hold up the rest
-                self._bell.put(_nothing)
+            self.hurry()  # if one was slow after all, it must not hold up the rest
             self._collect()
+
+    def hurry(self) -> None:
+        """Wake a thread for each call that none has taken."""
+        for _ in range(len(self._todo)):
+            self._bell.put(_nothing)
 
     def _serve(self) -> None:
         thread = threading.current_thread()

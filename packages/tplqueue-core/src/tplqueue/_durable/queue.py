@@ -71,6 +71,7 @@ class CacheQueue:
             seconds(pulse, "pulse", zero=False),
             None if keep_finished is None else seconds(keep_finished, "keep_finished"),
         )
+        self._lease = timing.lease
         self._grace = None if grace is None else seconds(grace, "grace")
         dispatcher = self._dispatcher = queue._dispatcher
         kernel = dispatcher.settings.kernel if kernel is None else kernel
@@ -120,7 +121,7 @@ class CacheQueue:
         self._home.move_in()
         self._phase = Phase.OPEN
         self._worker.thread.start()
-        self._courtesy = Courtesy()
+        self._courtesy = Courtesy(self._lease)
         self._poller = asyncio.create_task(self._tracker.keep_polling())
         try:
             try:
@@ -211,7 +212,7 @@ class CacheQueue:
 
     def _set_paused(self, paused: bool) -> None:
         self._check_controllable()
-        self._dispatcher.paused = paused
+        self._dispatcher.set_paused(paused)
         if self._phase is Phase.OPEN:
             self._worker.hint()
             if not paused:
@@ -294,6 +295,7 @@ class CacheQueue:
             await self._shift.end()
         finally:
             self._phase = Phase.CLOSED
+            self._courtesy.close()
             await self._intake.finish()
             if self._poller is not None:
                 self._poller.cancel()
@@ -302,7 +304,6 @@ class CacheQueue:
             await self._record_last_cancels()
             await self._dispatcher.close_observers(_LAST_EVENTS if self._shift.hurried else None)
             await self._call.aclose()
-            self._courtesy.close()
             self._client.close()
             self._home.move_out()
             self._ended.set()

@@ -13,7 +13,7 @@ from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS
 
 ROW = ", ".join(f"j.{name}" for name in COLUMNS)
 OWN_COLUMNS = ("run_id", "number", "sequence", "id", "payload")
-"""What always differs between the rows of a batch. In all else they are often alike."""
+"""What tends to differ between the rows of a batch. In all else they are often alike."""
 ADDED_ALIKE = tuple(name for name in COLUMNS if name not in OWN_COLUMNS)
 SAVED_ALIKE = tuple(name for name in CHANGING_COLUMNS if name not in OWN_COLUMNS)
 READY_ORDER = "priority DESC, sequence, number"

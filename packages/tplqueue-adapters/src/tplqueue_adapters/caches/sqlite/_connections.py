@@ -25,7 +25,7 @@ _IDENTITY = """
     FROM pragma_application_id, pragma_user_version
 """
 # NORMAL can lose commits in a power cut, and on macOS so can a plain fsync.
-# A commit writes whole pages, and this is the smallest size at which a job's row fits in one without overflowing.
+# A commit writes whole pages, and this is the smallest size at which a typical row fits without overflowing.
 _SETTINGS = """
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -8000;
     PRAGMA temp_store = MEMORY; PRAGMA page_size = 2048;

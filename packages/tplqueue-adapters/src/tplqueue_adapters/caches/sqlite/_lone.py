@@ -14,7 +14,6 @@ SPARE_NUMBERS = 100
 
 _GIVEN = [name for name in COLUMNS if name not in ("sequence", "enqueued_at")]
 _VALUES = {name: f"?{at}" for at, name in enumerate(["sequence", "enqueued_at", *_GIVEN], 2)}
-_VALUES["due_at"] += f" + {_VALUES['enqueued_at']}"
 _INSERT = f"""
     INSERT INTO jobs SELECT {",".join(_VALUES[name] for name in COLUMNS)} FROM counter WHERE last = ?1
     ON CONFLICT DO NOTHING
@@ -23,8 +22,8 @@ _given = operator.attrgetter(*_GIVEN)
 
 
 def is_lone(run: NewRun) -> bool:
-    """Whether a run is one row and nothing else."""
-    return len(run.rows) == 1 and not run.blobs and run.key is None
+    """Whether a run is one row and nothing else. A delay rules it out: the time is read before the lock is got."""
+    return len(run.rows) == 1 and not run.blobs and run.key is None and run.rows[0].due_at is None
 
 
 def insert_lone(connection: Connection, root: JobRow, now: float) -> bool:
