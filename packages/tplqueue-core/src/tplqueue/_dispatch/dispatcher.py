@@ -198,9 +198,10 @@ class Dispatcher:
                     if self.hub.subscriptions:
                         self.hub.emit(job, _RUNNING)
                     fn, args = job._fn, job._args
-                    bare = type(args) is tuple and not job._options and self.settings.adds_nothing
+                    bare = type(args) is not list and not job._options and self.settings.adds_nothing
                     if bare and type(fn) is FunctionType and fn.__code__.co_flags & _COROUTINE:
-                        value = yield from fn(*args)  # all that `start` would do
+                        # All that `start` would do.
+                        value = yield from (fn(*args) if type(args) is tuple else fn(args))
                     else:
                         value = yield from attempt.start().__await__()
             except BaseException as raised:

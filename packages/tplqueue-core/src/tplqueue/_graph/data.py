@@ -72,7 +72,7 @@ class DataJob(Job[T_co]):
         return self._payload_id()
 
     def _arguments(self) -> Sequence[Any]:
-        return self._args
+        return (self._args[0],)
 
     def _inputs(self) -> list[Any]:
         return [dependency._as_input() for dependency in self.dependencies]

@@ -123,7 +123,12 @@ class Job(Generic[T_co]):
         self._enqueued_at: float | None = None
         self._started_at: float | None = None
         self._finished_at: float | None = None
-        self._args: tuple[Any, ...] | list[Any] = args  # a list, unless they are all that `fn` gets, just as they are
+        # A list, unless they are all that `fn` gets, just as they are. A lone number or string is kept bare, since a
+        # tuple for each job of a large graph would have the garbage collector run twice as often.
+        self._args: Any = args
+        if len(args) == 1 and type(args[0]) in _PLAIN:
+            self._args = args[0]
+            return
         for arg in args:
             if type(arg) not in _PLAIN and isinstance(arg, (Job, list, tuple)):
                 self._args = list(map(self._depend_on, args))
@@ -268,7 +273,10 @@ class Job(Generic[T_co]):
         return self._outcome
 
     def _arguments(self) -> Sequence[Any]:
-        return [_resolved(arg) for arg in self._args] if type(self._args) is list else self._args
+        args = self._args
+        if type(args) is list:
+            return [_resolved(arg) for arg in args]
+        return args if type(args) is tuple else (args,)
 
     def _tolerates(self, dependency: Job[Any]) -> bool:
         return self._tolerated is not None and dependency in self._tolerated
