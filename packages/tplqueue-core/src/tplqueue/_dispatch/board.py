@@ -8,10 +8,11 @@ from time import time
 from typing import Any
 from weakref import ref
 
+from tplqueue._dispatch.chains import Chain, prepend
 from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._dispatch.lanes import Lanes
 from tplqueue._dispatch.ready import RANKS_A_PRIORITY, RANKS_A_RUN, ReadySet
-from tplqueue._dispatch.run import MemoryRun
+from tplqueue._dispatch.run import NOTHING, MemoryRun
 from tplqueue._dispatch.settings import NO_HEADERS
 from tplqueue._dispatch.token import CancelToken
 from tplqueue._graph import rules
@@ -52,7 +53,7 @@ class Board:
         self._dispatcher = dispatcher
         self._hub = dispatcher.hub
         self._on_room = on_room
-        self._lanes: Lanes[MemoryRun[Any]] = Lanes()
+        self._lanes = Lanes()
         self._unblocked: deque[Job[Any]] = deque()
         self._rank = 0
 
@@ -73,11 +74,14 @@ class Board:
             except Exception as fault:
                 self.crashed(fault)
 
-    def claim(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]], rank: int | None = None) -> None:
-        """Make the run the owner of its jobs. The caller holds the ownership lock."""
-        if rank is None:
-            self._rank += RANKS_A_RUN
-            rank = self._rank - run._root._options.get("priority", 0) * RANKS_A_PRIORITY
+    def claim(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]], priority: int) -> None:
+        """Make a new run the owner of its jobs. The caller holds the ownership lock."""
+        self._rank += RANKS_A_RUN
+        self._own(run, jobs, self._rank - priority * RANKS_A_PRIORITY)
+        if run._root._dependencies is not None:
+            run._jobs, run._links = list(jobs), []
+
+    def _own(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]], rank: int) -> None:
         now, queue_id = time(), self._dispatcher.id
         for job in jobs:
             job._owner = run
@@ -94,9 +98,9 @@ class Board:
         dispatcher = self._dispatcher
         lock_ownership()
         try:
-            if root._status is not _NEW or root._dependencies or root._options or self.fault is not None:
+            if root._status is not _NEW or root._dependencies is not None or root._options or self.fault is not None:
                 return None
-            run = root._owner = MemoryRun(root, self, copy_context(), NO_HEADERS, None, (root,))
+            run = root._owner = MemoryRun(root, self, copy_context(), NO_HEADERS, None)
             root._queue_id = dispatcher.id
             root._enqueued_at = time()
             root._status = _ENQUEUED
@@ -113,15 +117,15 @@ class Board:
             dispatcher.fill()
         return run
 
-    def admit(self, run: MemoryRun[Any], token: CancelToken | None) -> None:
+    def admit(self, run: MemoryRun[Any], delay: float | None, token: CancelToken | None) -> None:
         """Take on a run whose jobs it has claimed."""
         self.runs[run] = None
         try:
-            run._first = self._link(run, run._jobs)
+            run._first = self._link(run, run._members())
             run._holds = 1
             if run._lane is not None and not self._lanes.join(run._lane, run):
                 run._holds += 1
-            if delay := run._root._options.get("delay"):
+            if delay:
                 run._holds += 1
                 self._set_timer(run, None, delay)
             self._release_run(run)
@@ -133,25 +137,28 @@ class Board:
         except Exception as fault:
             self.crashed(fault)
 
-    def _link(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
+    def _link(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]]) -> Chain:
         """Have jobs wait for their dependencies, and return those that are held until they are released."""
-        held = []
-        for job in jobs:
-            if not (dependencies := job._dependencies):
-                held.append(job)
+        held: Chain = None
+        links = run._links
+        for job in reversed(jobs):
+            if (dependencies := job._dependencies) is None:
+                held = prepend(links, job, held)
                 continue
+            if isinstance(dependencies, Job):
+                dependencies = (dependencies,)
             job._pending = len(dependencies)
             for dependency in dependencies:
                 if dependency._owner is not run:
-                    held.append(job)
+                    held = prepend(links, job, held)
                     job._pending += 1
                     self._wait_for_shared(dependency, job, run)
-                elif (dependents := dependency._dependents) is None:
+                elif (rest := dependency._dependents) is None:  # `prepend`, without a call for each edge
                     dependency._dependents = job
-                elif type(dependents) is list:
-                    dependents.append(job)
                 else:
-                    dependency._dependents = [dependents, job]
+                    dependency._dependents = len(links)
+                    links.append(job)
+                    links.append(rest)
         if self._hub.subscriptions:
             for job in jobs:
                 self._hub.emit(job, _ENQUEUED)
@@ -160,12 +167,13 @@ class Board:
     def _wait_for_shared(self, dependency: Job[Any], job: Job[Any], run: MemoryRun[Any]) -> None:
         run._flawless = False
         if run._shared is not None and dependency in run._shared:
-            run._shared[dependency][1].append(job)
+            watcher, rest = run._shared[dependency]
+            run._shared[dependency] = (watcher, prepend(run._links, job, rest))
         else:
             watcher = functools.partial(self.call_soon, self._stop_waiting_for, dependency, run)
             if dependency._watch(watcher):
                 run._shared = run._shared or {}
-                run._shared[dependency] = (watcher, [job])
+                run._shared[dependency] = (watcher, job)
             else:
                 job._pending -= 1
 
@@ -173,7 +181,7 @@ class Board:
         if run._shared is not None and shared in run._shared:
             watcher, dependents = run._shared.pop(shared)
             shared._unwatch(watcher)
-            self._release(dependents)
+            self._release(run, dependents)
 
     def _set_timer(self, run: MemoryRun[Any], job: Job[Any] | None, delay: float) -> None:
         run._timers = run._timers or {}
@@ -187,19 +195,22 @@ class Board:
         if job is None:
             self._release_run(run)
         else:
-            self._release((job,))
+            self._release(run, job)
 
     def _release_run(self, run: MemoryRun[Any]) -> None:
         run._holds -= 1
         if run._holds == 0:
-            first, run._first = run._first, ()
-            self._release(first)
+            first, run._first = run._first, None
+            self._release(run, first)
 
-    def _release(self, jobs: Sequence[Job[Any]]) -> None:
-        for job in jobs:
+    def _release(self, run: MemoryRun[Any], chain: Chain) -> None:
+        while chain is not None:
+            if type(chain) is int:
+                job, chain = run._links[chain], run._links[chain + 1]
+            else:
+                job, chain = chain, None
             job._pending = pending = job._pending - 1
             if not pending:
-                run = job._owner
                 if run._flawless and job._replacement is None and not run._cancelled:
                     self.ready.push(job)
                 else:
@@ -213,7 +224,7 @@ class Board:
             cause, run = job._replacement, job._owner
             replacement = None if cause is None else cause._status
             if cause is None:
-                for dependency in job._dependencies:
+                for dependency in job.dependencies:
                     status = dependency._status
                     if status is not _SUCCEEDED and rules.spoils(status, job._tolerates(dependency)):
                         cause = dependency
@@ -240,7 +251,7 @@ class Board:
             run._flawless = False
         job._owner = job._replacement = None
         if (dependents := job._dependents) is not None:
-            self._release(dependents if type(dependents) is list else (dependents,))
+            self._release(run, dependents)
             job._dependents = None
         if job._watchers:
             job._tell_watchers()
@@ -248,7 +259,7 @@ class Board:
     def _retire(self, run: MemoryRun[Any]) -> None:
         run._root._run = ref(run)
         run._board = None
-        run._jobs = ()
+        run._jobs = run._links = NOTHING
         run._context = _NO_CONTEXT
         if run._token is not None:
             run._token._remove(run.cancel)
@@ -263,7 +274,7 @@ class Board:
         if run._board is None:
             return
         self._advance()
-        for job in [job for job in run._jobs if not job._pending and job._finished_at is None]:
+        for job in [job for job in run._members() if not job._pending and job._finished_at is None]:
             if (attempt := self._dispatcher.active.get(job)) is not None:
                 attempt.interrupt()
             else:
@@ -310,9 +321,9 @@ class Board:
             if jobs:
                 first = self._link(job._owner, jobs)
                 graph._dependents = job
-                self._release(first)
+                self._release(job._owner, first)
             else:  # the graph has ended already
-                self._release((job,))
+                self._release(job._owner, job)
 
     def _claim_returned(self, run: MemoryRun[Any], graph: Job[Any]) -> Sequence[Job[Any]]:
         with OWNERSHIP:
@@ -322,9 +333,10 @@ class Board:
             jobs = expand(graph, _refuse_unfinished)
             for job in jobs:
                 self._dispatcher.settings.check(job)
-            self.claim(run, jobs, run._jobs[-1]._rank + 1)
-        owned = run._jobs = run._jobs if isinstance(run._jobs, list) else list(run._jobs)
-        owned.extend(jobs)
+            self._own(run, jobs, run._members()[-1]._rank + 1)
+        if not run._jobs:
+            run._jobs, run._links = [run._root], []
+        run._jobs.extend(jobs)
         return jobs
 
     def failed(self, job: Job[Any], error: BaseException, duration: float | None) -> None:
@@ -369,7 +381,7 @@ class Board:
         for run in list(self.runs):
             for timer in (run._timers or {}).values():
                 timer.cancel()
-            for job in sorted(run._jobs, key=lambda job: job is run._root):
+            for job in sorted(run._members(), key=lambda job: job is run._root):
                 if job._finished_at is None:
                     job._dependents = None
                     self._end(job, JobStatus.FAILED, Failure(job.id, job.name, error), None)

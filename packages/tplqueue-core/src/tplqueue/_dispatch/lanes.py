@@ -1,33 +1,37 @@
 """Taking turns."""
 
-from collections import OrderedDict
-from typing import Generic, TypeVar
+from typing import Any
+
+from tplqueue._dispatch.run import MemoryRun
 
 DEFAULT_LANE = "default"
 
-R = TypeVar("R")
 
-
-class Lanes(Generic[R]):
-    """The unfinished runs of each lane, in order. The first has its turn, and an empty lane is forgotten."""
+class Lanes:
+    """The unfinished runs of each lane, each linked to its neighbours. The first has its turn."""
 
     def __init__(self) -> None:
-        self._lanes: dict[str, OrderedDict[R, None]] = {}
+        self._last: dict[str, MemoryRun[Any]] = {}
 
-    def join(self, name: str, run: R) -> bool:
+    def join(self, name: str, run: MemoryRun[Any]) -> bool:
         """Put a run at the back, and return whether it has its turn at once."""
-        lane = self._lanes.get(name)
-        if lane is None:
-            lane = self._lanes[name] = OrderedDict()
-        lane[run] = None
-        return len(lane) == 1
+        ahead = self._last.get(name)
+        run._ahead, run._behind = ahead, None
+        if ahead is not None:
+            ahead._behind = run
+        self._last[name] = run
+        return ahead is None
 
-    def leave(self, name: str, run: R) -> R | None:
-        """Take a run out, and return the run that gets its turn by that, if any."""
-        lane = self._lanes[name]
-        had_turn = next(iter(lane)) is run
-        del lane[run]
-        if not lane:
-            del self._lanes[name]
-            return None
-        return next(iter(lane)) if had_turn else None
+    def leave(self, name: str, run: MemoryRun[Any]) -> MemoryRun[Any] | None:
+        """Take a run out, and return the run that gets its turn by that, if any. An empty lane is forgotten."""
+        ahead, behind = run._ahead, run._behind
+        run._ahead = run._behind = None
+        if ahead is not None:
+            ahead._behind = behind
+        if behind is not None:
+            behind._ahead = ahead
+        elif ahead is not None:
+            self._last[name] = ahead
+        else:
+            del self._last[name]
+        return behind if ahead is None else None

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
 from threading import get_ident
 from types import TracebackType
@@ -24,7 +24,7 @@ from tplqueue._graph.data import as_root
 from tplqueue._graph.expand import check_inner_root, expand
 from tplqueue._graph.identity import OWNERSHIP
 from tplqueue._graph.job import Job, JobRoot
-from tplqueue._graph.options import RootOptions, checked
+from tplqueue._graph.options import RUN_OPTIONS, RootOptions, checked
 from tplqueue._observe.events import Observer
 from tplqueue._observe.hub import Subscription
 from tplqueue._plugins.kernel import Kernel
@@ -122,7 +122,7 @@ class ParallelQueue:
         if self._home.is_elsewhere():
             return await self._home.run(self.enqueue(root, token=token, **options))
         graph = root if type(root) is JobRoot else as_root(root)
-        overrides = checked(options, root=True) if options else options
+        overrides = checked(options, root=True) if options else {}
         if self._phase is not _OPEN or self._board.fault is not None:
             self._check_accepting()
         if self._must_wait(graph):
@@ -164,7 +164,7 @@ class ParallelQueue:
         self._check_accepting()
         if self._must_wait(graph):
             raise QueueFull(f"queue {self.name!r} is at its capacity of {self._capacity} unfinished runs")
-        return self._admit(graph, checked(options, root=True) if options else options, token)
+        return self._admit(graph, checked(options, root=True) if options else {}, token)
 
     def _must_wait(self, root: JobRoot[Any]) -> bool:
         full = len(self._board.runs) >= self._capacity or bool(self._producers.waiting)
@@ -177,12 +177,12 @@ class ParallelQueue:
     def _plan(
         self,
         root: JobRoot[Any],
-        overrides: Mapping[str, Any],
+        overrides: dict[str, Any],
         token: CancelToken | None,
         earlier: Iterable[Job[Any]] = (),
     ) -> tuple[Sequence[Job[Any]], bool]:
         """Check a graph, changing nothing. Return its new jobs, and whether any of them is a data job."""
-        options = root._options | dict(overrides) if overrides else root._options
+        options = root._options | overrides if overrides else root._options
         if token is not None:
             check_token(token)
         if options:
@@ -199,19 +199,22 @@ class ParallelQueue:
                     check_inner_root(job, options)
         return jobs, has_data
 
-    def _admit(self, root: JobRoot[T], overrides: Mapping[str, Any], token: CancelToken | None) -> Run[T]:
+    def _admit(self, root: JobRoot[T], overrides: dict[str, Any], token: CancelToken | None) -> Run[T]:
         settings = self._settings
         with OWNERSHIP:
             if root._status is not _NEW:
                 return _run_of(root)
             jobs, has_data = self._plan(root, overrides, token)
             headers = settings.kernel._headers() if has_data or settings.given_kernel is not None else NO_HEADERS
+            options = root._options
             if overrides:
-                root._options = root._options | dict(overrides)
-            lane = DEFAULT_LANE if self._single_lane else root._options.get("lane")
-            run = MemoryRun(root, self._board, copy_context(), headers or NO_HEADERS, lane, jobs)
-            self._board.claim(run, jobs)
-        self._board.admit(run, token)
+                options = options | overrides
+                if not overrides.keys() <= RUN_OPTIONS:
+                    root._options = root._options | {name: options[name] for name in overrides.keys() - RUN_OPTIONS}
+            lane = DEFAULT_LANE if self._single_lane else options.get("lane")
+            run = MemoryRun(root, self._board, copy_context(), headers or NO_HEADERS, lane)
+            self._board.claim(run, jobs, options.get("priority", 0))
+        self._board.admit(run, options.get("delay"), token)
         return run
 
     def pause(self) -> None:

@@ -11,6 +11,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tplqueue._dispatch.attempt import refuse_to_wait_for_own_queue
+from tplqueue._dispatch.chains import Chain, Links
 from tplqueue._dispatch.token import CancelToken
 from tplqueue._graph import rules
 from tplqueue._graph.job import Job, JobRoot
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from tplqueue._dispatch.board import Board
 
 T_co = TypeVar("T_co", covariant=True)
+
+NOTHING: list[Any] = []  # shared, so replaced and never changed
 
 
 class Run(Generic[T_co]):
@@ -77,6 +80,8 @@ class MemoryRun(Run[T_co]):
     """A run on an in-memory queue, with the state that its board keeps on it."""
 
     __slots__ = (
+        "_ahead",
+        "_behind",
         "_board",
         "_cancelled",
         "_context",
@@ -86,22 +91,20 @@ class MemoryRun(Run[T_co]):
         "_holds",
         "_jobs",
         "_lane",
+        "_links",
         "_shared",
         "_timers",
         "_token",
     )
     _root: JobRoot[T_co]
-    _first: Sequence[Job[Any]]
+    _first: Chain
     """The jobs to release when it may start. Only a run that has holds has these."""
+    _ahead: MemoryRun[Any] | None
+    _behind: MemoryRun[Any] | None
+    """Its neighbours, which only a run in a lane has."""
 
     def __init__(
-        self,
-        root: JobRoot[T_co],
-        board: Board,
-        context: Context,
-        headers: Mapping[str, str],
-        lane: str | None,
-        jobs: Sequence[Job[Any]],
+        self, root: JobRoot[T_co], board: Board, context: Context, headers: Mapping[str, str], lane: str | None
     ) -> None:
         self._root = root
         self._board: Board | None = board
@@ -112,13 +115,18 @@ class MemoryRun(Run[T_co]):
         self._flawless = True
         """Whether every dependency that has ended is known to have succeeded."""
         self._token: CancelToken | None = None
-        self._jobs = jobs
+        self._jobs: list[Job[Any]] = NOTHING
+        """Its jobs, unless the root stands alone."""
+        self._links: Links = NOTHING
         self._holds = 0
         """How many of its lane and its delay still keep it from starting."""
         self._timers: dict[Job[Any] | None, asyncio.TimerHandle] | None = None
         """Delayed retries by job, and the run's own delay under `None`."""
-        self._shared: dict[Job[Any], tuple[Callable[[], object], list[Job[Any]]]] | None = None
+        self._shared: dict[Job[Any], tuple[Callable[[], object], Chain]] | None = None
         """For each unfinished job of another run: our watcher on it, and the jobs of ours that wait for it."""
+
+    def _members(self) -> Sequence[Job[Any]]:
+        return self._jobs or (self._root,)
 
     @property
     def _retry(self) -> RetrySpec | None:
@@ -126,7 +134,7 @@ class MemoryRun(Run[T_co]):
 
     @property
     def status(self) -> JobStatus:
-        jobs, status = self._jobs, self._root._status
+        jobs, status = self._members(), self._root._status
         if status.finished:
             return rules.run_status(status)
         return JobStatus.RUNNING if any(job._attempt for job in jobs) else JobStatus.ENQUEUED

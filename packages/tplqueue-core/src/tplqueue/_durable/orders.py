@@ -96,7 +96,7 @@ def _release_unconfirmed(root: JobRoot[Any]) -> None:
     for job in jobs:
         if job._status is _STORED:
             job._status = _NEW
-            jobs += job._dependencies
+            jobs += job.dependencies
 
 
 def _encode(

@@ -44,7 +44,7 @@ class PackedJob:
 
 def storable_jobs(top: Job[Any]) -> list[DataJob[Any]]:
     """List a graph's jobs, the top one first and the rest in the order of expansion, or refuse the graph."""
-    jobs: list[Any] = [top, *expand(top, refuse_owned)[:-1]] if top._dependencies else [top]
+    jobs: list[Any] = [top, *expand(top, refuse_owned)[:-1]]
     if len(jobs) > MOST_JOBS:
         raise too_many_jobs(len(jobs))
     for job in jobs:

@@ -204,7 +204,7 @@ class Tracker:
         for job in jobs:
             if job._finished_at is None and (outcome := outcomes.get((run.id, job._rank))) is not None:
                 self._fill(run, job, outcome)
-                jobs += job._dependencies
+                jobs += job.dependencies
 
     def _fill(self, run: StoredRun[Any], job: Job[Any], outcome: Outcome) -> None:
         row, status = outcome.row, status_at(outcome.row.stage)

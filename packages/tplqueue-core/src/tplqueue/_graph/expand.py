@@ -1,9 +1,10 @@
 """From a root to the list of its jobs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tplqueue._graph.job import Job
+from tplqueue._graph.options import RUN_OPTIONS
 from tplqueue.contracts.errors import GraphError
 from tplqueue.contracts.status import JobStatus
 
@@ -15,22 +16,22 @@ def expand(top: Job[Any], shared: Callable[[Job[Any]], None]) -> Sequence[Job[An
 
     `shared` is told of each job that already has an owner, and may raise to refuse the graph.
     """
-    if not top._dependencies:
+    if (further := top._dependencies) is None:
         return (top,)
     order: dict[Job[Any], None] = {}
-    path: dict[Job[Any], Iterator[Job[Any]]] = {}  # the jobs above this one, each with the dependencies left to visit
-    job, left = top, iter(top._dependencies)
+    path: dict[Job[Any], Iterable[Job[Any]]] = {}  # the jobs above this one, each with the dependencies left to visit
+    job, left = top, (further,) if isinstance(further, Job) else iter(further)
     while True:
         for dependency in left:
             if dependency in order:
                 continue
             if dependency._status is not _NEW:
                 shared(dependency)
-            elif dependency._dependencies:
-                path[job] = left
+            elif (further := dependency._dependencies) is not None:
+                path[job] = () if type(left) is tuple else left  # nothing is left of a lone dependency
                 if dependency in path:
                     raise _cycle(list(path), dependency)
-                job, left = dependency, iter(dependency._dependencies)
+                job, left = dependency, (further,) if isinstance(further, Job) else iter(further)
                 break
             else:
                 order[dependency] = None
@@ -50,8 +51,8 @@ def _cycle(path: list[Job[Any]], again: Job[Any]) -> GraphError:
 
 def check_inner_root(job: Job[Any], run_options: Mapping[str, Any]) -> None:
     """Refuse a root inside another's graph that asks for something which only a run of its own could give it."""
-    for option in ("lane", "priority", "delay", "key"):
-        if option in job._options and job._options[option] != run_options.get(option):
+    for option in job._options:
+        if option in RUN_OPTIONS and job._options[option] != run_options.get(option):
             raise GraphError(
                 f"the root {job.name!r} has a {option} of its own, but would run as part of another root's graph; "
                 "enqueue it first, or move the option to the outer root"

@@ -112,9 +112,9 @@ class Job(Generic[T_co]):
         self._id: str | None = None
         self._label: str | None = None
         self._status = _NEW
-        self._dependencies: Sequence[Job[Any]] = ()  # as they were given, so one may come twice
+        self._dependencies: Any = None  # a job, or a sequence of several as they were given, so one may come twice
         self._tolerated: set[Job[Any]] | None = None
-        self._dependents: Any = None  # a job, or a list of several
+        self._dependents: Any = None  # a chain through the links of its run
         self._replacement: Job[Any] | None = None
         self._watchers: dict[Callable[[], object], None] | None = None
         self._owner: Any = None
@@ -158,12 +158,12 @@ class Job(Generic[T_co]):
         try:
             if self._status is not _NEW:
                 raise GraphError(f"job {self.name!r} is already enqueued, so it cannot get a new dependency")
-            if not self._dependencies:
-                self._dependencies = jobs
-            elif isinstance(self._dependencies, list):
-                self._dependencies.extend(jobs)
+            if (earlier := self._dependencies) is None:
+                self._dependencies = jobs[0] if len(jobs) == 1 else jobs or None
+            elif type(earlier) is list:
+                earlier.extend(jobs)
             else:
-                self._dependencies = [*self._dependencies, *jobs]
+                self._dependencies = [*self.dependencies, *jobs]
             if allow_failure:
                 self._tolerated = self._tolerated or set()
                 self._tolerated.update(jobs)
@@ -212,7 +212,8 @@ class Job(Generic[T_co]):
     @property
     def dependencies(self) -> tuple[Job[Any], ...]:
         """The jobs that it waits for, each once, in the order in which they were added."""
-        return tuple(dict.fromkeys(self._dependencies))
+        given = self._dependencies
+        return (given,) if isinstance(given, Job) else tuple(dict.fromkeys(given or ()))
 
     @property
     def queue_id(self) -> str | None:

@@ -73,13 +73,15 @@ _ROOT = _JOB | {
     "delay": lambda value: seconds(value, "delay"),
     "key": lambda value: label(value, "key"),
 }
+RUN_OPTIONS = frozenset(_ROOT.keys() - _JOB.keys())
+"""Those that are about a whole run, and not about running its root."""
 
 
 def checked(options: Mapping[str, Any], *, root: bool) -> dict[str, Any]:
     """Return the options that are set, each checked and in its one canonical form."""
     checks = _ROOT if root else _JOB
     for name in options:
-        if name in _ROOT and name not in checks:
+        if name in RUN_OPTIONS and not root:
             raise TypeError(f"{name}= belongs to a whole run, so only a root takes it")
         if name not in checks:
             advice = "pass the function's own keyword arguments with functools.partial"
