@@ -1,4 +1,6 @@
-"""Graphs far deeper than Python's recursion limit."""
+"""Graphs far deeper than Python's recursion limit, and what their size costs."""
+
+import gc
 
 import pytest
 
@@ -73,3 +75,36 @@ async def test_a_long_lane_of_runs_that_end_without_starting_empties(queue, gate
     last = await queue.enqueue(JobRoot(echo, "last"), lane="a")
     gate.open()
     assert await last == "last"
+
+
+async def enqueue_a_chain(queue):
+    job = Job(echo)
+    for _ in range(SIZE):
+        job = Job(echo).after(job)
+    await queue.enqueue(JobRoot(echo).after(job))
+
+
+async def enqueue_a_braid(queue):
+    jobs = [Job(echo), Job(echo)]
+    for _ in range(SIZE):
+        jobs.append(Job(echo).after(*jobs[-2:]))
+    await queue.enqueue(JobRoot(echo).after(jobs[-1]))
+
+
+async def enqueue_in_lanes(queue):
+    for number in range(SIZE):
+        await queue.enqueue(echo, lane=str(number))
+
+
+@pytest.mark.parametrize(
+    ("enqueue", "objects"),
+    [(enqueue_a_chain, 1), (enqueue_a_braid, 2), (enqueue_in_lanes, 3)],
+    ids=["a job", "a job and its dependencies", "a job, its run and its context"],
+)
+async def test_a_waiting_job_gives_the_garbage_collector_little_to_pass_over(queue, enqueue, objects):
+    queue.pause()
+    gc.collect()
+    before = len(gc.get_objects())
+    await enqueue(queue)
+    gc.collect()
+    assert round((len(gc.get_objects()) - before) / SIZE) == objects

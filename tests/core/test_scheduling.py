@@ -1,10 +1,11 @@
 import asyncio
+import random
 import threading
 from datetime import timedelta
 
 import pytest
 
-from tests.core.helpers import NEVER, PATIENCE, BoomError, Gate, Tries, boom, echo, noop, settle, until
+from tests.core.helpers import NEVER, PATIENCE, BoomError, Gate, Tries, boom, echo, fail_until, noop, settle, until
 from tplqueue import FifoQueue, Job, JobRoot, JobStatus, ParallelQueue, current_job
 
 
@@ -145,6 +146,35 @@ async def test_a_lane_moves_on_however_a_run_ended(queue, gate):
     runs[1].cancel()
     await runs[3]
     assert [run.status.name for run in runs] == ["FAILED", "CANCELLED", "CANCELLED", "SUCCEEDED"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_lanes_keep_their_order_whichever_of_their_runs_are_cancelled(queue, seed):
+    rng = random.Random(seed)
+    ran, waiting = {lane: [] for lane in "ab"}, {}
+
+    async def note(lane, number):
+        ran[lane].append(number)
+
+    queue.pause()
+    for number in range(60):
+        if waiting and rng.random() < 0.45:
+            waiting.pop(rng.choice(list(waiting))).cancel()
+            await settle()
+        else:
+            lane = rng.choice("ab")
+            waiting[lane, number] = await queue.enqueue(JobRoot(note, lane, number), lane=lane, priority=number)
+    queue.resume()
+    await queue.join()
+    assert ran == {lane: [number for its, number in waiting if its == lane] for lane in "ab"}
+
+
+async def test_options_given_to_enqueue_override_those_of_the_root_and_keep_the_rest(queue, gate):
+    await queue.enqueue(gate.hold, lane="busy")
+    root = JobRoot(fail_until, 2, lane="busy", delay=NEVER, name="old", retry=Tries(2))
+    assert await (await queue.enqueue(root, lane="free", delay=0, name="new")) == 2
+    assert root.name == "new"
+    gate.open()
 
 
 async def test_the_jobs_of_one_laned_run_go_in_parallel(queue):

@@ -1,23 +1,33 @@
 """The blocking client's own calls."""
 
+import contextlib
 import os
+import random
 import time
+from concurrent.futures import Executor
 from datetime import UTC, datetime, timedelta
 
+import attrs
 import pytest
 
-from tests.adapters.durable.helpers import Orphan, Step, ended, eventually, job, root
+from tests.adapters.durable.helpers import Orphan, Step, ended, eventually, job, root, tries
 from tplqueue import (
     CacheError,
     Client,
     CursorMove,
     CursorMoved,
+    DataJobRoot,
     DuplicateKey,
+    GraphError,
     JobFailed,
     JobStatus,
+    Kernel,
     QueueFull,
     RunNotFound,
+    SerializationError,
+    hookimpl,
 )
+from tplqueue_adapters.caches.sqlite import MemoryCache
 
 
 @pytest.mark.parametrize("call", ["info", "jobs", "result", "cancel", "retry", "drop"])
@@ -45,6 +55,61 @@ def test_a_bad_option_stores_nothing_and_leaves_the_graph_free(options, error):
     with pytest.raises(error):
         client.enqueue(graph, **options)
     assert (graph.status, client.statistics().runs) == (JobStatus.NEW, 0)
+
+
+class Stamp:
+    def headers(self):
+        return {"tenant": "a"}
+
+    def around(self, job):
+        return contextlib.nullcontext()
+
+    @hookimpl
+    def tplqueue_middleware(self):
+        return [self]
+
+
+@pytest.mark.parametrize("serializer", ["json", "xml"])
+@pytest.mark.parametrize("plugins", [(), (Stamp(),)], ids=["plain", "headers"])
+def test_a_bare_payload_is_stored_just_as_its_root_would_be(serializer, plugins):
+    rng = random.Random(7)
+    every = {"name": "n\0", "retry": tries(3), "timeout": 5, "lane": "l", "priority": -2, "delay": 9, "key": "k"}
+    for _ in range(25):
+        options = dict(rng.sample(sorted(every.items()), rng.randint(0, 4)))
+        payload, stored = Step(rng.choice(["a", "ż", "long" * 99])), []
+        for item in (payload, DataJobRoot(payload)):
+            cache = MemoryCache(clock=lambda: 1000.0)
+            run_id = Client(cache, kernel=Kernel(plugins), serializer=serializer).enqueue(item, **options)
+            with cache.transaction() as transaction:
+                (row,) = transaction.get([(run_id, 0)], lock=False)
+                assert row.id == run_id
+                blobs = transaction.read([(run_id, 0, "payload"), (run_id, 0, "edges")])
+                keys = transaction.marks("default", "key")
+            stored.append((attrs.evolve(row, run_id="", id=""), list(blobs.values()), list(keys)))
+        assert stored[0] == stored[1]
+
+
+@attrs.frozen
+class Heir(Step):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("payload", "options", "error", "complaint"),
+    [
+        (Step, {}, TypeError, "not its class"),
+        (Heir("a"), {}, TypeError, "never inherited"),
+        (Step(17), {}, SerializationError, "label"),
+        (Step("a"), {"if_exists": "ignore"}, ValueError, "if_exists"),
+        (Step("a"), {"prioirty": 1}, TypeError, "priority"),
+        (Step("a"), {"executor": Executor()}, GraphError, "'test.step/v1' has an executor"),
+    ],
+)
+def test_a_bad_bare_payload_is_refused_with_its_cause(payload, options, error, complaint):
+    client = Client("memory://")
+    with pytest.raises(error, match=complaint):
+        client.enqueue(payload, **options)
+    assert client.statistics().runs == 0
 
 
 def test_a_client_connects_on_first_use_and_again_after_closing(cache_url):

@@ -11,9 +11,9 @@ from tplqueue._dispatch.token import CancelToken, check_token
 from tplqueue._durable.cancelling import obey
 from tplqueue._durable.capacity import Capacity
 from tplqueue._durable.operating import Operator
-from tplqueue._durable.orders import Destination, Order, place_order, release_all
+from tplqueue._durable.orders import Claims, Destination, Order, place_order, run_of_payload
 from tplqueue._durable.records import CursorMove
-from tplqueue._graph.data import as_root
+from tplqueue._graph.data import as_root, is_bare_payload
 from tplqueue._graph.identity import new_id
 from tplqueue._graph.options import RootOptions, checked
 from tplqueue._plugins.kernel import Kernel
@@ -72,6 +72,12 @@ class Client(Operator):
         With `connection` it joins the caller's transaction instead. A `cursor` moves in the same transaction, or else
         `CursorMoved` is raised and nothing is stored.
         """
+        if cursor is None and token is None and is_bare_payload(root):
+            run = run_of_payload(
+                root, self._overrides(options), _is_exclusive(if_exists), self._destination, self._kernel
+            )
+            self._classes[run.rows[0].payload_id] = type(root)
+            return self._store((run,), self._is_bounded(), connection)[0]
         return self._enqueue((root,), connection, if_exists, cursor, token, options)[0]
 
     def enqueue_fifo(self, root: object, **options: Any) -> str:
@@ -109,7 +115,7 @@ class Client(Operator):
         """Do `enqueue_many` without blocking the event loop."""
         orders = self._orders(roots, if_exists, None, options)
         runs = [order.run for order in orders if order.run is not None]
-        try:
+        with Claims(orders):
             if connection is None or not runs:
                 stored = await asyncio.to_thread(self._store, runs, self._is_bounded())
             else:
@@ -118,9 +124,6 @@ class Client(Operator):
                 if self._is_bounded() and not self._capacity.spend(runs):
                     await asyncio.to_thread(self._capacity.recount, self._cache, runs)
                 stored = await self._cache.insert_async(runs, connection)
-        except BaseException:
-            release_all(orders)
-            raise
         return self._conclude(orders, stored, committed=connection is None)
 
     def _enqueue(
@@ -135,12 +138,9 @@ class Client(Operator):
         if connection is not None and (cursor is not None or token is not None):
             raise ValueError("connection= cannot go with cursor= or token=, which act outside the caller's transaction")
         orders = self._orders(roots, if_exists, token, options)
-        try:
+        with Claims(orders):
             runs = [order.run for order in orders if order.run is not None]
             stored = self._store(runs, self._is_bounded(), connection, cursor)
-        except BaseException:
-            release_all(orders)
-            raise
         ids = self._conclude(orders, stored, committed=connection is None)
         if token is not None:
             obey(token, ids, self._cache, self._cancel_if_there)
@@ -150,32 +150,27 @@ class Client(Operator):
         """Whether the capacity binds the caller. It spares the queue's own jobs, which must end to make room."""
         return not in_job_of(self._destination.id)
 
+    def _overrides(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        return checked(options, root=True) | self._forced if options else self._forced
+
     def _orders(
         self, roots: Iterable[object], if_exists: IfExists, token: CancelToken | None, options: Mapping[str, Any]
     ) -> list[Order]:
         check_token(token)
-        if if_exists not in ("return", "raise"):
-            raise ValueError(f"if_exists must be 'return' or 'raise', not {if_exists!r}")
-        overrides = checked(options, root=True) | self._forced if options else self._forced
+        exclusive, overrides = _is_exclusive(if_exists), self._overrides(options)
         orders: list[Order] = []
         seen = set()
-        try:
+        with Claims(orders):
             for root in map(as_root, roots):
                 if root in seen:
                     orders.append(Order(root))
                     continue
                 seen.add(root)
-                orders.append(
-                    order := place_order(root, overrides, if_exists == "raise", self._destination, self._kernel)
-                )
+                orders.append(order := place_order(root, overrides, exclusive, self._destination, self._kernel))
                 if token is not None and token.cancelled:
                     order.call_off()
                 for job in order.jobs:
-                    cls = type(job.payload)
-                    self._classes[cls.payload_id] = cls
-        except BaseException:
-            release_all(orders)
-            raise
+                    self._classes[job._payload_id()] = type(job.payload)
         return orders
 
     def _store(
@@ -226,3 +221,9 @@ class Client(Operator):
         if not isinstance(move.new, str | None) or "\0" in (move.new or ""):
             raise ValueError(f"a cursor holds a string with no NUL in it, not {move.new!r}")
         return transaction.swap_mark(self.queue, "cursor", label(move.name, "a cursor's name"), move.old, move.new)
+
+
+def _is_exclusive(if_exists: IfExists) -> bool:
+    if if_exists not in ("return", "raise"):
+        raise ValueError(f"if_exists must be 'return' or 'raise', not {if_exists!r}")
+    return if_exists == "raise"

@@ -84,7 +84,7 @@ class Feed:
             elif (kind := self._result_type_of(job._payload_class())) is not Any or value is not None:
                 data = job._kernel.serializer(report.row.serializer).dumps(value, kind)
                 if value is not None:
-                    report.data = within_limit(data, "result", job)
+                    report.data = within_limit(data, "result", job.name)
                     report.result_of = "" if kind is Any else report.row.payload_id
         except Exception as error:
             self.failed(job, error, duration)

@@ -6,10 +6,10 @@ from typing import Any
 
 import attrs
 
-from tplqueue._durable.packing import described, pack, refuse_owned, storable_jobs, to_rows
+from tplqueue._durable.packing import PackedJob, described, pack, pack_payload, refuse_owned, storable_jobs, to_rows
 from tplqueue._graph.data import DataJob
 from tplqueue._graph.expand import check_inner_root
-from tplqueue._graph.identity import OWNERSHIP
+from tplqueue._graph.identity import OWNERSHIP, new_id
 from tplqueue._graph.job import JobRoot
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.rows import BlobKey, NewRun, Stage
@@ -58,10 +58,19 @@ class Order:
                 job._status, job._queue_id = JobStatus.NEW, None
 
 
-def release_all(orders: Sequence[Order]) -> None:
-    """Undo the claims on graphs that were not stored."""
-    for order in orders:
-        order.release()
+class Claims:
+    """A block after which, if it raises, the graphs of `orders` are free to be enqueued again."""
+
+    def __init__(self, orders: Sequence[Order]) -> None:
+        self._orders = orders
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            for order in self._orders:
+                order.release()
 
 
 def place_order(
@@ -83,11 +92,21 @@ def place_order(
         for number, job in enumerate(order.jobs):
             job._status, job._queue_id, job._rank = _STORED, destination.id, number
     try:
-        order.run = _encode(order.jobs, options, exclusive, destination, kernel)
+        graph = pack(order.jobs, kernel, destination.serializer, *_divided(options, kernel))
+        order.run = _new_run(graph, options, exclusive, destination)
     except BaseException:
         order.release()
         raise
     return order
+
+
+def run_of_payload(
+    payload: object, options: Mapping[str, Any], exclusive: bool, destination: Destination, kernel: Kernel
+) -> NewRun:
+    """Encode a bare payload. No job stands for it that another graph could share, so there is nothing to claim."""
+    run_options, own = _divided(options, kernel)
+    job = pack_payload(payload, new_id(), kernel, destination.serializer, run_options, own)
+    return _new_run((job,), options, exclusive, destination)
 
 
 def _release_unconfirmed(root: JobRoot[Any]) -> None:
@@ -99,16 +118,20 @@ def _release_unconfirmed(root: JobRoot[Any]) -> None:
             jobs += job.dependencies
 
 
-def _encode(
-    jobs: Sequence[DataJob[Any]], options: Mapping[str, Any], exclusive: bool, destination: Destination, kernel: Kernel
-) -> NewRun:
+def _divided(options: Mapping[str, Any], kernel: Kernel) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    """Return what every job of the run carries, and what is the root's own."""
     run_options: dict[str, Any] = {}
     if headers := kernel._headers():
         run_options["headers"] = headers
     if "retry" in options:
         run_options["run_retry"] = described(options["retry"], kernel)
         options = {name: value for name, value in options.items() if name != "retry"}
-    graph = pack(jobs, kernel, destination.serializer, run_options, options)
+    return run_options, options
+
+
+def _new_run(
+    graph: Sequence[PackedJob], options: Mapping[str, Any], exclusive: bool, destination: Destination
+) -> NewRun:
     lane, priority, delay = options.get("lane"), options.get("priority", 0), options.get("delay")
     blobs: dict[BlobKey, bytes] = {}
     rows = to_rows(graph, (graph[0].id, destination.queue, destination.serializer, lane, priority, 0, 0), blobs)

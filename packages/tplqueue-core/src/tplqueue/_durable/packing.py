@@ -74,27 +74,31 @@ def pack(
 
     Every job carries `run_options`, so a worker needs no other row to run it. `top_options` are the top job's own.
     """
-    dumps = kernel.serializer(serializer).dumps
-    places: dict[Job[Any], int] = {job: place for place, job in enumerate(jobs)} if len(jobs) > 1 else {}
-    common = json.dumps(run_options) if run_options else None
     packed = []
     for job in jobs:
-        own = top_options if job is jobs[0] else job._options
-        payload = job.payload
         if job._fn is not routed:
             _check_handler(job, kernel)
-        name, options = None, common
-        if own:
-            name = own.get("name") and as_text(own["name"], _LONGEST_NAME)
-            if stored := _stored_options(job, own, kernel):
-                options = json.dumps({**run_options, **stored})
-        data = within_limit(dumps(payload, type(payload)), "payload", job)
-        inputs = [places[dependency] for dependency in job.dependencies] if places else []
-        packed.append(PackedJob(job.id, name, type(payload).payload_id, options, data, inputs, []))
-    for dependent, place in places.items():
-        for source in packed[place].inputs:
-            packed[source].dependents.append((place, dependent._tolerates(jobs[source])))
+        own = top_options if job is jobs[0] else job._options
+        packed.append(pack_payload(job.payload, job.id, kernel, serializer, run_options, own))
+    if len(jobs) > 1:
+        places: dict[Job[Any], int] = {job: place for place, job in enumerate(jobs)}
+        for place, job in enumerate(jobs):
+            for dependency in job.dependencies:
+                packed[place].inputs.append(source := places[dependency])
+                packed[source].dependents.append((place, job._tolerates(dependency)))
     return packed
+
+
+def pack_payload(
+    payload: Any, job_id: str, kernel: Kernel, serializer: str, run_options: Mapping[str, Any], own: Mapping[str, Any]
+) -> PackedJob:
+    """Encode one job, as yet with no edges."""
+    payload_id, name, options = type(payload).payload_id, None, run_options
+    if own:
+        name = own.get("name") and as_text(own["name"], _LONGEST_NAME)
+        options = {**run_options, **_stored_options(name or payload_id, own, kernel)}
+    data = within_limit(kernel.serializer(serializer).dumps(payload, type(payload)), "payload", name or payload_id)
+    return PackedJob(job_id, name, payload_id, json.dumps(options) if options else None, data, [], [])
 
 
 def _check_handler(job: DataJob[Any], kernel: Kernel) -> None:
@@ -106,9 +110,9 @@ def _check_handler(job: DataJob[Any], kernel: Kernel) -> None:
         )
 
 
-def _stored_options(job: Job[Any], own: Mapping[str, Any], kernel: Kernel) -> dict[str, Any]:
+def _stored_options(name: str, own: Mapping[str, Any], kernel: Kernel) -> dict[str, Any]:
     if "executor" in own:
-        raise GraphError(f"job {job.name!r} has an executor, which cannot be stored; put it on the handler")
+        raise GraphError(f"job {name!r} has an executor, which cannot be stored; put it on the handler")
     stored = {option: own[option] for option in ("timeout", "delay", "key") if option in own}
     if "retry" in own:
         stored["retry"] = described(own["retry"], kernel)
@@ -135,10 +139,10 @@ def described(spec: RetrySpec, kernel: Kernel) -> Any:
     return descriptor
 
 
-def within_limit(data: bytes, part: str, job: Job[Any]) -> bytes:
+def within_limit(data: bytes, part: str, job_name: str) -> bytes:
     """Refuse a payload or result that is too big."""
     if len(data) > MOST_BYTES:
-        what = f"the {part} of job {job.name!r}"
+        what = f"the {part} of job {job_name!r}"
         raise SerializationError(
             f"{what} takes {len(data):,} bytes, and the limit is 16 MiB; keep the data elsewhere and pass its address"
         )

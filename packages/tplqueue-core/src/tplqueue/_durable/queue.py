@@ -23,7 +23,7 @@ from tplqueue._durable.client import CAPACITY, KEEP_KEYS, Client, IfExists
 from tplqueue._durable.courtesy import Courtesy
 from tplqueue._durable.feed import Feed
 from tplqueue._durable.intake import Intake
-from tplqueue._durable.orders import release_all
+from tplqueue._durable.orders import Claims
 from tplqueue._durable.records import CacheStatistics, RunInfo
 from tplqueue._durable.runs import FIRST_POLL, SLOWEST_POLL, Tracker
 from tplqueue._durable.shift import Shift
@@ -178,11 +178,8 @@ class CacheQueue:
         step = self._client._capacity.most or len(orders) or 1
         runs: list[Run[Any]] = []
         for start in range(0, len(orders), step):
-            try:
+            with Claims(orders[start:]):
                 runs += await self._intake.store(orders[start : start + step], token)
-            except BaseException:
-                release_all(orders[start:])
-                raise
             self._worker.hint()
         return runs
 

@@ -30,6 +30,12 @@ def payload_id_of(cls: type) -> str:
 _check_class: Callable[[type], object] = functools.lru_cache(maxsize=256)(payload_id_of)
 
 
+def _check_payload(payload: object) -> None:
+    if isinstance(payload, type):
+        raise TypeError(f"a data job takes a payload, as in {payload.__name__}(...), not its class")
+    _check_class(type(payload))
+
+
 def result_type_of(cls: type) -> Any:
     """Return the type of a payload's stored result. `Any` stands for plain JSON data."""
     return getattr(cls, "result_type", Any)
@@ -52,9 +58,7 @@ class DataJob(Job[T_co]):
         self._carry(payload, handler, options)
 
     def _carry(self, payload: object, handler: Callable[..., Any] | None, options: Mapping[str, Any]) -> None:
-        if isinstance(payload, type):
-            raise TypeError(f"a data job takes a payload, as in {payload.__name__}(...), not its class")
-        _check_class(type(payload))
+        _check_payload(payload)
         fn: Callable[..., Any] = routed if handler is None else handler
         Job.__init__(self, fn, **options)
         self._args = [payload]
@@ -90,6 +94,14 @@ class DataJobRoot(DataJob[T_co], JobRoot[T_co]):
         **options: Unpack[RootOptions],
     ) -> None:
         self._carry(payload, handler, options)
+
+
+def is_bare_payload(item: object) -> bool:
+    """Whether `as_root` would wrap `item` in a data job. It raises as that would, for a payload with a bad id."""
+    if not hasattr(item, "payload_id") or isinstance(item, Job):
+        return False
+    _check_payload(item)
+    return True
 
 
 def as_root(item: object) -> JobRoot[Any]:

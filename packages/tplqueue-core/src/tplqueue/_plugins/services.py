@@ -16,8 +16,8 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 def is_async(fn: Any) -> bool:
     """Whether calling `fn` only makes a coroutine."""
-    while type(fn) is not types.FunctionType and isinstance(fn, functools.partial):
-        fn = fn.func
+    if type(fn) is not types.FunctionType:
+        fn = underlying(fn)
     if type(fn) is types.FunctionType and not fn.__dict__:
         return bool(fn.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
