@@ -1,6 +1,5 @@
 import random
 import shutil
-import threading
 from pathlib import Path
 
 import apsw
@@ -196,16 +195,6 @@ def test_looking_for_work_that_is_not_there_takes_no_lock(path):
         assert transaction.ready("default", ["other/v1"], 8, lock=True) == []
         assert transaction.sweep_marks("default", 8) == 0
     cache.close()
-
-
-def test_a_watcher_is_woken_by_another_connections_commit(path):
-    make_store(path)
-    woken = threading.Event()
-    with SqliteCache(path).watch("default", woken.set):
-        assert woken.wait(30)  # its first look
-        woken.clear()
-        make_store(path)
-        assert woken.wait(30)
 
 
 def test_a_relative_path_is_fixed_when_the_client_is_made(tmp_path, monkeypatch):

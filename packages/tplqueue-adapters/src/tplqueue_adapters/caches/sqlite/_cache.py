@@ -23,9 +23,9 @@ from tplqueue_adapters.caches.sqlite._connections import (
 )
 from tplqueue_adapters.caches.sqlite._lone import insert_lone, is_lone
 from tplqueue_adapters.caches.sqlite._transaction import SqliteTransaction
+from tplqueue_adapters.caches.sqlite._watcher import Watcher
 
 _CONNECTIONS = 8
-_LOOK_EVERY = 0.008  # a wake-up costs far more than the look, and this keeps an idle worker under 1% of a core
 
 
 class _Sqlite(Cache):
@@ -168,35 +168,8 @@ class SqliteCache(_Sqlite):
 
     @contextlib.contextmanager
     def watch(self, queue: str, wake: Callable[[], None]) -> Iterator[None]:
-        stop = threading.Event()
-        thread = threading.Thread(target=self._poll, args=(wake, stop), name=f"tplqueue-{queue}-watch", daemon=True)
-        thread.start()
-        try:
-            with super().watch(queue, wake):
-                yield
-        finally:
-            stop.set()
-            thread.join(1)
-
-    def _poll(self, wake: Callable[[], None], stop: threading.Event) -> None:
-        """Watch for other processes' commits. A connection's data version changes when another one has written."""
-        pool = Pool(self._connect, 1)
-        seen = None
-        while not stop.is_set():
-            try:
-                connection = pool.take()
-                try:
-                    version = (connection, connection.execute("PRAGMA data_version").get)
-                finally:
-                    pool.give_back(connection)
-            except (apsw.Error, CacheError):  # the worker meets the same trouble, and reports it
-                stop.wait(1)
-                continue
-            if version != seen:
-                seen = version
-                wake()
-            time.sleep(_LOOK_EVERY)
-        pool.close()
+        with Watcher(self._connect, queue, wake), super().watch(queue, wake):
+            yield
 
     def __repr__(self) -> str:
         return f"sqlite:///{self.path}"
