@@ -57,7 +57,7 @@ async def test_a_worker_that_hears_of_its_lease_too_late_does_not_rerun_the_ackn
 async def test_a_job_keeps_its_lease_on_a_loop_that_never_rests_and_is_never_blocked(fleet, monkeypatch):
     lease, starts, turns = 1.5, [], []
     # Counted too, since a starved thread may still get its turn in time, by luck.
-    monkeypatch.setattr("tplqueue._durable.courtesy.make_way", lambda: turns.append(make_way()))
+    monkeypatch.setattr("tplqueue._dispatch.courtesy.make_way", lambda: turns.append(make_way()))
 
     async def crunch(_: Ping):
         starts.append(time.monotonic())

@@ -120,6 +120,7 @@ class Attempt:
             self.timer = self.dispatcher.loop.call_later(timeout, self.expire, timeout, context=Context())
         args = job._arguments()
         if executor is not None or not is_async:
+            self.dispatcher.courtesy.begin()
             call = Call(fn, args, is_async, middleware, self)
             return self._await_offload(self.dispatcher.threads.submit(call, executor, timeout is not None))
         return self._await_around(middleware, fn, args) if middleware else fn(*args)

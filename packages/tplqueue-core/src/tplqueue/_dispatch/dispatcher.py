@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from weakref import getweakrefcount
 
 from tplqueue._dispatch.attempt import Attempt
+from tplqueue._dispatch.courtesy import Courtesy
 from tplqueue._dispatch.runners import MANY_JOBS, MOST_JOBS, TIME_SLICE, Runner, next_turn, resume_in
 from tplqueue._dispatch.settings import Settings
 from tplqueue._dispatch.threads import Threads
@@ -88,6 +89,7 @@ class Dispatcher:
         self.log = logging.getLogger(f"tplqueue.queue.{name}")
         self.hub = Hub(self.id, name, self.log)
         self.active: dict[Job[Any], Attempt] = {}
+        self.courtesy = Courtesy(self.active)
         self.reporting = threading.Lock()
         self.thread_id: int | None = None
         self._task_name = f"tplqueue-{name}"

@@ -329,6 +329,7 @@ class ParallelQueue:
             try:
                 await self._dispatcher.close_observers(observers_patience)
             finally:
+                self._dispatcher.courtesy.close()
                 self._home.move_out()
                 self._closed.set()
 

@@ -20,7 +20,6 @@ from tplqueue._dispatch.token import CancelToken
 from tplqueue._durable.announcer import Announcer
 from tplqueue._durable.calls import Calls
 from tplqueue._durable.client import CAPACITY, KEEP_KEYS, Client, IfExists
-from tplqueue._durable.courtesy import Courtesy
 from tplqueue._durable.feed import Feed
 from tplqueue._durable.intake import Intake
 from tplqueue._durable.orders import Claims
@@ -121,7 +120,7 @@ class CacheQueue:
         self._home.move_in()
         self._phase = Phase.OPEN
         self._worker.thread.start()
-        self._courtesy = Courtesy(self._lease)
+        self._dispatcher.courtesy.keep_up(min(1, self._lease / 30))  # for the cache thread
         self._poller = asyncio.create_task(self._tracker.keep_polling())
         try:
             try:
@@ -292,7 +291,7 @@ class CacheQueue:
             await self._shift.end()
         finally:
             self._phase = Phase.CLOSED
-            self._courtesy.close()
+            self._dispatcher.courtesy.close()
             await self._intake.finish()
             if self._poller is not None:
                 self._poller.cancel()

@@ -1,0 +1,47 @@
+"""A loop that never rests, and is never blocked, must not starve the threads that run jobs."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.core.helpers import PATIENCE, noop
+from tplqueue import JobRoot
+from tplqueue._observe.gil import make_way
+
+
+@pytest.fixture
+def turns(monkeypatch):
+    """Each time that the loop made way. Counted, since a starved thread may still get its turn in time, by luck."""
+    turns = []
+    monkeypatch.setattr("tplqueue._dispatch.courtesy.make_way", lambda: turns.append(make_way()))
+    return turns
+
+
+async def crunch_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition() and (now := time.monotonic()) < deadline:
+        while time.monotonic() < now + 0.0005:
+            pass
+        await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize("in_executor", [False, True])
+async def test_a_busy_loop_makes_way_while_a_plain_function_runs(queue, turns, in_executor):
+    enough = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        run = await queue.enqueue(JobRoot(enough.wait, executor=pool if in_executor else None))
+        await crunch_until(lambda: len(turns) >= 5)
+        enough.set()
+        await run
+    assert len(turns) >= 5
+
+
+async def test_the_loop_is_left_alone_once_no_job_is_running(queue, turns):
+    await (await queue.enqueue(noop))
+    turns.clear()
+    until = time.monotonic() + 0.2
+    await crunch_until(lambda: time.monotonic() > until)
+    assert not turns
