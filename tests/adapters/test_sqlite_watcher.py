@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import resource
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import apsw
 import pytest
 
 from tests.adapters.sqlite_helpers import make_store, on_connect
@@ -116,8 +118,55 @@ def test_a_watcher_that_is_refused_an_inotify_goes_on_looking(watching, monkeypa
         refused.set()
         raise OSError(errno.EMFILE, "Too many open files")
 
-    monkeypatch.setattr(_watcher, "INotify", refuse)
+    monkeypatch.setattr(_watcher, "Inotify", refuse)
     with watching.started():
         assert refused.wait(PATIENCE)
         watching.ahead += HOUR
         assert watching.hears_a_commit()
+
+
+class SlowToSync(apsw.VFS):
+    def __init__(self):
+        super().__init__("slow-to-sync", "")
+
+    def xOpen(self, name, flags):
+        return SlowFile("", name, flags)
+
+
+class SlowFile(apsw.VFSFile):
+    def xSync(self, flags):
+        time.sleep(0.05)
+        super().xSync(flags)
+
+
+@on_linux
+def test_a_commit_that_shows_long_after_its_last_write_is_noticed(watching):
+    with watching.started():
+        watching.fall_asleep()
+        watching.woken.clear()
+        vfs = SlowToSync()
+        with contextlib.closing(apsw.Connection(str(watching.path), vfs="slow-to-sync")) as connection:
+            connection.execute("PRAGMA synchronous = FULL; UPDATE counter SET last = last + 1")
+            assert watching.woken.wait(PATIENCE)
+        vfs.unregister()
+
+
+@on_linux
+def test_a_watcher_goes_on_dozing_when_a_forked_child_leaves_its_block(watching):
+    with contextlib.ExitStack() as block:
+        block.enter_context(watching.started())
+        watching.fall_asleep()
+        subprocess.run(["true"], preexec_fn=block.close, check=True)
+        watching.fall_asleep()
+        assert watching.hears_a_commit()
+
+
+def test_watching_can_begin_while_no_file_can_be_opened(watching):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as block:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            block.enter_context(SqliteCache(watching.path).watch("default", watching.woken.set))
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        assert watching.woken.wait(PATIENCE)

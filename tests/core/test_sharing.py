@@ -160,3 +160,14 @@ async def test_threads_can_enqueue_without_waiting(queue):
         assert [await run for run in runs] == list(range(200))
     await queue.join()
     assert queue.statistics().succeeded == 600
+
+
+async def test_cancelled_jobs_that_wait_for_another_queue_end_in_the_order_of_their_graph(queue, recorder):
+    shared = [Job(echo) for _ in range(3)]
+    async with ParallelQueue("other", paused=True) as other:
+        await other.enqueue(JobRoot(echo, shared))
+        queue.subscribe(recorder)
+        waiting = [Job(echo, job, name=name) for name, job in zip("abc", shared, strict=True)]
+        (await queue.enqueue(JobRoot(echo, waiting, name="root"))).cancel()
+        await queue.aclose()
+    assert [event.name for event in recorder.events if event.status.finished] == ["a", "b", "c", "root"]

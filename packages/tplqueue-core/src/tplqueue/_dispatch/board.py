@@ -282,7 +282,7 @@ class Board:
                 self.ready.one_has_ended()
         for delayed in list(run._timers or ()):
             self._end_delay(run, delayed)
-        for shared in list(run._shared or ()):
+        for shared in list(run._shared or ())[::-1]:  # they were linked last job first
             self._stop_waiting_for(shared, run)
         if run._holds > 0:
             run._holds = 1

@@ -1,8 +1,6 @@
 """Noticing other processes' commits."""
 
 import contextlib
-import select
-import socket
 import sys
 import threading
 import time
@@ -15,11 +13,11 @@ from tplqueue_adapters.caches._sql.pool import Pool
 from tplqueue_adapters.caches.sqlite._connections import Connection
 
 if sys.platform == "linux":
-    from inotify_simple import INotify, flags
+    from tplqueue_adapters.caches.sqlite._inotify import Inotify
 
 _NAP = 0.008  # between two wakes, and between two looks while nothing tells of writes
 _AFTER_A_WRITE = 0.0005
-_WORTH_LISTENING = 0.05  # of quiet. Closing an inotify can take 15 ms, which a worker that is never idle is spared.
+_WORTH_LISTENING = 0.05  # seconds of quiet before it opens an inotify, since closing one can take 15 ms
 _LONGEST_DOZE = 1.0
 
 
@@ -34,9 +32,9 @@ class Watcher:
         self._pool = Pool(connect, 1)
         self._wake = wake
         self._log = ""
-        self._writes: INotify | None = None
+        self._inotify: Inotify | None = None
+        self._closing = threading.Lock()
         self._stop = threading.Event()
-        self._bell, self._ringer = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name=f"tplqueue-{queue}-watch", daemon=True)
 
     def __enter__(self) -> None:
@@ -44,8 +42,9 @@ class Watcher:
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        with self._ringer, contextlib.suppress(OSError):  # the thread has gone already
-            self._ringer.shutdown(socket.SHUT_WR)  # closing would not do, since a forked child may hold it too
+        with self._closing:
+            if self._inotify is not None:
+                self._inotify.interrupt()
         self._thread.join(1)
 
     def _run(self) -> None:
@@ -62,10 +61,11 @@ class Watcher:
                     stirred = time.monotonic()
                     time.sleep(_AFTER_A_WRITE)
         finally:
+            with self._closing:
+                inotify, self._inotify = self._inotify, None
+            if inotify is not None:
+                inotify.close()
             self._pool.close()
-            self._bell.close()
-            if self._writes is not None:
-                self._writes.close()
 
     def _look(self) -> object:
         try:
@@ -80,15 +80,11 @@ class Watcher:
 
     def _doze(self, quiet: float) -> bool:
         """Wait a while, and return whether to reckon with a write to the log just now."""
-        if sys.platform == "linux" and (self._writes is not None or quiet >= _WORTH_LISTENING):
-            with contextlib.suppress(OSError):  # such as the limit on a user's inotify instances
-                was_deaf, self._writes = self._writes is None, self._writes or INotify()
-                self._writes.add_watch(self._log, flags.MODIFY)  # each time, since the log may have been made anew
-                if was_deaf:
-                    return True
-                either = select.poll()
-                either.register(self._writes, select.POLLIN)
-                either.register(self._bell, select.POLLIN)
-                return bool(either.poll(1000 * min(quiet, _LONGEST_DOZE)) and self._writes.read(timeout=0))
+        with contextlib.suppress(OSError):  # such as the limit on a user's inotify instances
+            if self._inotify is not None:
+                return self._inotify.wait(self._log, min(quiet, _LONGEST_DOZE))
+            if sys.platform == "linux" and quiet >= _WORTH_LISTENING:
+                self._inotify = Inotify()
+                return True
         time.sleep(_NAP)
         return False

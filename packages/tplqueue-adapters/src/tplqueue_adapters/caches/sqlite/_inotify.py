@@ -1,0 +1,52 @@
+"""Waiting for a write to a file, on Linux.
+
+Not inotify-simple: it runs a program to find libc, and a fork by another thread at that moment leaves it hanging.
+"""
+
+import ctypes
+import os
+import select
+import sys
+
+assert sys.platform == "linux"
+
+_IN_MODIFY = 0x2
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _checked(answer: int) -> int:
+    if answer < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return answer
+
+
+class Inotify:
+    """Hears of writes to a file without opening it. Closing one of SQLite's files would drop the process's locks."""
+
+    def __init__(self) -> None:
+        self._events = _checked(_libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK))
+        try:
+            self._bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        except OSError:
+            os.close(self._events)
+            raise
+        self._either = select.poll()
+        self._either.register(self._events, select.POLLIN)
+        self._either.register(self._bell, select.POLLIN)
+
+    def wait(self, path: str, seconds: float) -> bool:
+        """Return whether anything was heard, since the last call or within `seconds`. The file may be a new one."""
+        _checked(_libc.inotify_add_watch(self._events, os.fsencode(path), _IN_MODIFY))
+        heard = self._either.poll(1000 * seconds)
+        for descriptor, _ in heard:
+            os.read(descriptor, 65536)
+        return bool(heard)
+
+    def interrupt(self) -> None:
+        """End the wait that is under way, or else the next one. From any thread."""
+        os.eventfd_write(self._bell, 1)
+
+    def close(self) -> None:
+        """Free its descriptors."""
+        os.close(self._bell)
+        os.close(self._events)
