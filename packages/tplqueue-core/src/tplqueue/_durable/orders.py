@@ -1,7 +1,7 @@
 """A graph between `enqueue` and the cache's answer."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -61,7 +61,7 @@ class Order:
 class Claims:
     """A block after which, if it raises, the graphs of `orders` are free to be enqueued again."""
 
-    def __init__(self, orders: Sequence[Order]) -> None:
+    def __init__(self, orders: Iterable[Order]) -> None:
         self._orders = orders
 
     def __enter__(self) -> None:

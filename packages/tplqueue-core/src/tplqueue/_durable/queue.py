@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from itertools import islice
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack
 
@@ -177,7 +178,7 @@ class CacheQueue:
         step = self._client._capacity.most or len(orders) or 1
         runs: list[Run[Any]] = []
         for start in range(0, len(orders), step):
-            with Claims(orders[start:]):
+            with Claims(islice(orders, start, None)):
                 runs += await self._intake.store(orders[start : start + step], token)
             self._worker.hint()
         return runs
