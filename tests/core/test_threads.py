@@ -1,6 +1,9 @@
 """After a streak of plain functions that end at once, one thread is given several. No job may wait because of that."""
 
 import asyncio
+import itertools
+import random
+import sys
 import threading
 
 import pytest
@@ -31,6 +34,26 @@ async def test_one_that_blocks_holds_up_neither_the_loop_nor_those_given_out_wit
     assert [await run for run in quick] == list(range(50))
     release.set()
     assert await slow is True
+
+
+@pytest.mark.parametrize("streak", [0, 10**9], ids=["given out together", "given out singly"])
+async def test_every_slot_gets_a_thread_just_as_the_threads_go_to_rest(queue, monkeypatch, streak):
+    monkeypatch.setattr("tplqueue._dispatch.threads._STREAK", streak)
+    rng, barrier, interval = random.Random(8), threading.Barrier(4, timeout=PATIENCE), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        for _ in range(150):
+            runs = await queue.enqueue_many([noop] * rng.randrange(6) + [barrier.wait] * 4)
+            assert sorted([await run for run in runs[-4:]]) == [0, 1, 2, 3]
+    finally:
+        sys.setswitchinterval(interval)
+
+
+async def test_functions_that_come_one_at_a_time_do_not_take_turns_on_all_the_threads(queue):
+    barrier = threading.Barrier(4, timeout=PATIENCE)
+    await asyncio.gather(*await queue.enqueue_many([barrier.wait] * 4))
+    idents = [await (await queue.enqueue(threading.get_ident)) for _ in range(200)]
+    assert sum(one == other for one, other in itertools.pairwise(idents)) > 20
 
 
 async def test_each_gets_its_own_outcome_and_none_runs_on_the_loop(queue):

@@ -9,12 +9,16 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextvars import Context
 from time import perf_counter
+from typing import TypeAlias
 
 from tplqueue._dispatch.offload import Call, Offload
 
 _INSTANT = 0.00003  # seconds: a call that takes no longer than waking a thread does
 _STREAK = 16
 _LONGEST_STAY = 0.0003
+
+_Bell: TypeAlias = queue.SimpleQueue[Callable[[], None] | None]
+"""An item wakes its thread, which calls it once nothing is left to do. `None` ends the thread."""
 
 
 class Threads:
@@ -29,12 +33,13 @@ class Threads:
     def __init__(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
         self._name = name
         self._loop = loop
-        self._threads: list[threading.Thread] = []
+        self._threads: dict[threading.Thread, _Bell] = {}
         self._working: set[threading.Thread] = set()
         self._todo: deque[Offload] = deque()
         self._done: deque[Offload] = deque()
-        self._bell: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        """Each item wakes a thread, which calls it once nothing is left to do. `None` ends the thread."""
+        self._idle: deque[_Bell] = deque()
+        """The last to have worked is woken first. One that came too late may share its core with a busy thread."""
+        self._resting = threading.RLock()  # a signal handler may pause the queue at any point
         self._busy = self._streak = 0
         self._gathering = self._signalled = self._closed = False
 
@@ -45,26 +50,43 @@ class Threads:
             offload.give_to(executor, self._finish)
             return offload
         if self._busy == len(self._threads):
-            thread = threading.Thread(target=self._serve, name=f"tplqueue-{self._name}-{self._busy}", daemon=True)
-            thread.start()
-            self._threads.append(thread)
+            self._add_thread()
         self._busy += 1
         self._todo.append(offload)
         if timed or self._streak < _STREAK:
-            self._bell.put(_nothing)
+            self._wake(_nothing)
         elif not self._gathering:
             self._gathering = True
             self._loop.call_soon(self._hand_over)
         return offload
+
+    def _add_thread(self) -> None:
+        bell: _Bell = queue.SimpleQueue()
+        thread = threading.Thread(
+            target=self._serve, args=(bell,), name=f"tplqueue-{self._name}-{self._busy}", daemon=True
+        )
+        thread.start()
+        self._threads[thread] = bell
+        self._idle.appendleft(bell)
+
+    def _wake(self, when_idle: Callable[[], None]) -> bool:
+        """Wake a thread, unless all are awake. Those look for more to do before they rest."""
+        try:
+            with self._resting:
+                bell = self._idle.pop()
+        except IndexError:
+            return False
+        bell.put(when_idle)
+        return True
 
     def _hand_over(self) -> None:
         self._gathering = False
         self._signalled = True  # the loop is here, and needs no waking
         unfinished = threading.Lock()
         unfinished.acquire()
-        self._bell.put(unfinished.release)
         try:
-            unfinished.acquire(True, _LONGEST_STAY)
+            if self._wake(unfinished.release):
+                unfinished.acquire(True, _LONGEST_STAY)
         finally:
             self.hurry()  # if one was slow after all, it must not hold up the rest
             self._collect()
@@ -72,15 +94,28 @@ class Threads:
     def hurry(self) -> None:
         """Wake a thread for each call that none has taken."""
         for _ in range(len(self._todo)):
-            self._bell.put(_nothing)
+            self._wake(_nothing)
 
-    def _serve(self) -> None:
+    def _serve(self, bell: _Bell) -> None:
         thread = threading.current_thread()
-        while (when_idle := self._bell.get()) is not None:
-            with contextlib.suppress(IndexError):
-                while True:
-                    self._run(self._todo.popleft(), thread)
+        while (when_idle := bell.get()) is not None:
+            has_worked = False
+            while not self._rest(bell, has_worked):
+                with contextlib.suppress(IndexError):
+                    while True:
+                        self._run(self._todo.popleft(), thread)
+                        has_worked = True
             when_idle()
+
+    def _rest(self, bell: _Bell, has_worked: bool) -> bool:
+        with self._resting:
+            if self._todo:
+                return False
+            if has_worked:
+                self._idle.append(bell)
+            else:
+                self._idle.appendleft(bell)
+            return True
 
     def _run(self, offload: Offload, thread: threading.Thread) -> None:
         self._working.add(thread)
@@ -114,8 +149,8 @@ class Threads:
     def close(self) -> None:
         """End the idle threads now, and any others when their bodies return."""
         self._closed = True
-        for _ in self._threads:
-            self._bell.put(None)
+        for bell in self._threads.values():
+            bell.put(None)
         for thread in self._threads:
             if thread not in self._working:
                 thread.join(1)
