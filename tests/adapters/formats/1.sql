@@ -106,7 +106,7 @@ CREATE TABLE tplqueue.jobs (
     result_of text COLLATE pg_catalog."C",
     progress text COLLATE pg_catalog."C"
 )
-WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='5000', vacuum_index_cleanup='on');
+WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='5000', vacuum_index_cleanup='on', vacuum_truncate='off');
 CREATE TABLE tplqueue.marks (
     queue text NOT NULL COLLATE pg_catalog."C",
     kind text NOT NULL COLLATE pg_catalog."C",

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from tests.adapters.postgres.support import Echo, eventually, fan_in, sql, stored_runs, worker
+from tests.system.fleet import wait_until
 from tplqueue import Client, DataJobRoot
 from tplqueue_adapters.caches.postgres import PostgresCache
 
@@ -112,6 +113,19 @@ async def test_leasing_goes_on_under_an_old_snapshot_and_recovers_after_vacuum(c
         held = pages_for_a_lease()
     sql(postgres_url, "VACUUM tplqueue.jobs")
     assert pages_for_a_lease() < 15 < held < jobs / 5
+
+
+def test_a_vacuum_does_not_wait_to_shorten_the_table_unless_it_is_told_to(cache, postgres_url):
+    def size_after(vacuum):
+        with psycopg.connect(postgres_url, autocommit=True) as connection:
+            connection.execute(f"{vacuum} tplqueue.jobs")
+            return connection.execute("SELECT pg_relation_size('tplqueue.jobs')").fetchone()[0]
+
+    fill(postgres_url)
+    full = size_after("VACUUM")
+    sql(postgres_url, "DELETE FROM tplqueue.jobs")
+    assert size_after("VACUUM") == full > 0
+    wait_until(lambda: size_after("VACUUM (TRUNCATE)") == 0)
 
 
 def test_a_lease_looks_past_however_many_rows_other_workers_are_taking(cache):

@@ -19,8 +19,10 @@ _CREATE = f"""DO $create$ BEGIN
     {create_tables("tplqueue.", 'text COLLATE "C"', "bytea", "")}
     -- By default a vacuum waits for a fifth of the rows to be dead, and a day of finished jobs makes that far too many.
     -- It also passes over the indexes when few pages have dead rows, and it is the indexes that leasing reads.
+    -- And to cut off empty pages it waits up to 5 s for a lock that busy workers never leave free, while more rows die.
     ALTER TABLE tplqueue.jobs SET (
-        autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on
+        autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on,
+        vacuum_truncate = off
     );
     -- Leasing a job adds a second entry beside its first in each of these, and a full page would have to split.
     ALTER INDEX tplqueue.jobs_pkey SET (fillfactor = 45);
