@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import resource
 import subprocess
 import sys
@@ -99,7 +100,7 @@ def test_a_dozing_watcher_follows_a_log_that_a_fork_has_made_anew(watching):
 @on_linux
 def test_a_dozing_watcher_ends_with_its_block_and_leaves_nothing_open(watching):
     def inotifies():
-        return sum("inotify" in str(entry.resolve()) for entry in Path("/proc/self/fd").iterdir())
+        return sum(entry.resolve().name.endswith(("inotify", "[eventfd]")) for entry in Path("/proc/self/fd").iterdir())
 
     threads, before = set(threading.enumerate()), inotifies()
     with watching.started():
@@ -152,11 +153,19 @@ def test_a_commit_that_shows_long_after_its_last_write_is_noticed(watching):
 
 
 @on_linux
-def test_a_watcher_goes_on_dozing_when_a_forked_child_leaves_its_block(watching):
+def test_a_forked_child_that_leaves_the_block_touches_no_descriptor(watching):
+    def become_a_daemon():
+        os.closerange(3, 1024)
+        try:
+            block.close()
+        except OSError:
+            os._exit(1)
+        os._exit(0)
+
     with contextlib.ExitStack() as block:
         block.enter_context(watching.started())
         watching.fall_asleep()
-        subprocess.run(["true"], preexec_fn=block.close, check=True)
+        subprocess.run(["true"], preexec_fn=become_a_daemon, check=True)
         watching.fall_asleep()
         assert watching.hears_a_commit()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from dataclasses import dataclass
 
 from tplqueue import Retry, current_job
@@ -119,6 +120,15 @@ async def until(condition):
     async with asyncio.timeout(PATIENCE):
         while not condition():
             await asyncio.sleep(0.001)
+
+
+async def crunch_until(condition):
+    """Keep the loop busy, but never blocked."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition() and (now := time.monotonic()) < deadline:
+        while time.monotonic() < now + 0.0005:
+            pass
+        await asyncio.sleep(0)
 
 
 async def outcome(run):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.core.helpers import PATIENCE, noop
+from tests.core.helpers import crunch_until, noop
 from tplqueue import JobRoot
 from tplqueue._observe.gil import make_way
 
@@ -20,23 +20,18 @@ def turns(monkeypatch):
     return turns
 
 
-async def crunch_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition() and (now := time.monotonic()) < deadline:
-        while time.monotonic() < now + 0.0005:
-            pass
-        await asyncio.sleep(0)
-
-
 @pytest.mark.parametrize("in_executor", [False, True])
 async def test_a_busy_loop_makes_way_while_a_plain_function_runs(queue, turns, in_executor):
-    enough = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        run = await queue.enqueue(JobRoot(enough.wait, executor=pool if in_executor else None))
-        await crunch_until(lambda: len(turns) >= 5)
-        enough.set()
-        await run
-    assert len(turns) >= 5
+        for _ in range(2):
+            enough = threading.Event()
+            turns.clear()
+            run = await queue.enqueue(JobRoot(enough.wait, executor=pool if in_executor else None))
+            await crunch_until(lambda: len(turns) >= 5)
+            enough.set()
+            await run
+            assert len(turns) >= 5
+            await asyncio.sleep(0.1)  # in which it stops watching
 
 
 async def test_the_loop_is_left_alone_once_no_job_is_running(queue, turns):

@@ -87,6 +87,35 @@ async def test_one_that_counts_as_started_at_a_pause_gets_its_thread_at_once(que
     assert began.wait(PATIENCE)
 
 
+def at_the_next_wake(act):
+    """Call `act` just after a thread's bell is rung, as a signal's handler could be."""
+
+    def profile(frame, event, function):
+        if event == "c_return" and frame.f_code.co_name == "_wake" and function.__name__ == "put":
+            sys.setprofile(None)
+            act()
+
+    sys.setprofile(profile)
+
+
+async def test_a_pause_in_the_middle_of_waking_a_thread_does_not_deadlock(queue):
+    at_the_next_wake(queue.pause)
+    assert await (await queue.enqueue(JobRoot(abs, -1))) == 1
+    assert queue.statistics().paused
+
+
+async def test_an_exception_in_the_middle_of_waking_a_thread_costs_no_thread(queue):
+    def interrupt():
+        raise BoomError
+
+    barrier = threading.Barrier(4, timeout=PATIENCE)
+    await asyncio.gather(*await queue.enqueue_many([barrier.wait] * 4))
+    at_the_next_wake(interrupt)
+    with pytest.raises(JobFailed):
+        await (await queue.enqueue(JobRoot(noop, timeout=NEVER)))
+    await asyncio.gather(*await queue.enqueue_many([barrier.wait] * 4))
+
+
 async def test_no_thread_outlasts_the_queue(queue):
     await queue.aclose()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("tplqueue-test-")]

@@ -9,6 +9,7 @@ from typing import ClassVar
 import attrs
 import pytest
 
+from tests.core.helpers import crunch_until
 from tests.system.fleet_jobs import Step
 from tplqueue import CacheQueue, Kernel, ParallelQueue, PluginError, handler, hookimpl
 from tplqueue._observe.gil import make_way
@@ -71,6 +72,25 @@ async def test_a_job_keeps_its_lease_on_a_loop_that_never_rests_and_is_never_blo
         await (await queue.enqueue(Ping()))
     assert len(starts) == 1
     assert len(turns) > 30
+
+
+async def test_a_busy_loop_makes_way_for_a_plain_handler_without_waiting_for_the_cache_threads_turn(monkeypatch):
+    turns, enough = [], threading.Event()
+    monkeypatch.setattr("tplqueue._dispatch.courtesy.make_way", lambda: turns.append(make_way()))
+    monkeypatch.setattr("tplqueue._durable.queue._LONGEST_NEGLECT", 3600)
+    began, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def wait(_: Ping):
+        loop.call_soon_threadsafe(began.set)
+        enough.wait()
+
+    async with CacheQueue("memory://", ParallelQueue("default"), kernel=Kernel([wait]), lease=86_400) as queue:
+        run = await queue.enqueue(Ping())
+        await began.wait()
+        await crunch_until(lambda: len(turns) >= 5)
+        enough.set()
+        await run
+    assert len(turns) >= 5
 
 
 async def test_waiting_for_the_cache_is_not_logged_as_a_blocked_loop(cache_url, caplog):

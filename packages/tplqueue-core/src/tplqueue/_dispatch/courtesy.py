@@ -1,6 +1,7 @@
 """Keeping an event loop that never rests from starving threads, which would cost timeouts and leases."""
 
 import asyncio
+import math
 from collections.abc import Sized
 from contextvars import Context
 from time import monotonic, thread_time
@@ -8,7 +9,7 @@ from time import monotonic, thread_time
 from tplqueue._observe.gil import make_way
 
 _WHEN_BUSY = 0.003
-_OTHERWISE = 0.05
+_BESIDE_A_JOB = 0.05
 _BUSY = 0.15  # of the time; on a crowded machine, even a loop that never rests gets only a share
 
 
@@ -18,31 +19,36 @@ class Courtesy:
     def __init__(self, running_jobs: Sized) -> None:
         self._running_jobs = running_jobs
         self._timer: asyncio.TimerHandle | None = None
-        self._otherwise = _OTHERWISE
-        self._until_closed = False
+        self._beside_a_job = False
+        self._otherwise = math.inf
 
     def begin(self) -> None:
-        """Watch the loop until no job is running."""
-        if self._timer is None:
-            self._look_after(self._otherwise)
+        """Watch the loop closely until no job is running."""
+        if not self._beside_a_job:
+            self._beside_a_job = True
+            self.close()
+            self._look_after(_BESIDE_A_JOB)
 
     def keep_up(self, every: float) -> None:
         """Watch the loop until `close`, and notice within `every` seconds that it has become busy."""
-        self._otherwise, self._until_closed = every, True
-        self.begin()
+        self._otherwise = every
+        self._look_after(every)
 
     def _look_after(self, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
+        loop, seconds = asyncio.get_running_loop(), min(seconds, self._otherwise)
         self._timer = loop.call_later(seconds, self._look, monotonic(), thread_time(), context=Context())
 
     def _look(self, since: float, worked: float) -> None:
-        if not (self._until_closed or self._running_jobs):
-            self._timer = None
-        elif thread_time() - worked > (monotonic() - since) * _BUSY:
+        if not self._running_jobs:
+            self._beside_a_job = False
+        at_rest = _BESIDE_A_JOB if self._beside_a_job else self._otherwise
+        if at_rest == math.inf:
+            return
+        if thread_time() - worked > (monotonic() - since) * _BUSY:
             make_way()
             self._look_after(_WHEN_BUSY)
         else:
-            self._look_after(self._otherwise)
+            self._look_after(at_rest)
 
     def close(self) -> None:
         """Stop."""

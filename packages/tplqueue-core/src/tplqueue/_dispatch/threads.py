@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextvars import Context
@@ -37,7 +37,7 @@ class Threads:
         self._working: set[threading.Thread] = set()
         self._todo: deque[Offload] = deque()
         self._done: deque[Offload] = deque()
-        self._idle: deque[_Bell] = deque()
+        self._idle: OrderedDict[_Bell, None] = OrderedDict()
         """The last to have worked is woken first. One that came too late may share its core with a busy thread."""
         self._resting = threading.RLock()  # a signal handler may pause the queue at any point
         self._busy = self._streak = 0
@@ -67,17 +67,17 @@ class Threads:
         )
         thread.start()
         self._threads[thread] = bell
-        self._idle.appendleft(bell)
+        with self._resting:
+            self._idle[bell] = None
 
     def _wake(self, when_idle: Callable[[], None]) -> bool:
         """Wake a thread, unless all are awake. Those look for more to do before they rest."""
-        try:
-            with self._resting:
-                bell = self._idle.pop()
-        except IndexError:
-            return False
-        bell.put(when_idle)
-        return True
+        with self._resting:
+            if (bell := next(reversed(self._idle), None)) is None:
+                return False
+            bell.put(when_idle)
+            self._idle.pop(bell, None)  # only now, or a KeyboardInterrupt could leave a thread that nobody wakes
+            return True
 
     def _hand_over(self) -> None:
         self._gathering = False
@@ -110,11 +110,10 @@ class Threads:
     def _rest(self, bell: _Bell, has_worked: bool) -> bool:
         with self._resting:
             if self._todo:
+                self._idle.pop(bell, None)
                 return False
-            if has_worked:
-                self._idle.append(bell)
-            else:
-                self._idle.appendleft(bell)
+            self._idle[bell] = None
+            self._idle.move_to_end(bell, last=has_worked)
             return True
 
     def _run(self, offload: Offload, thread: threading.Thread) -> None:

@@ -38,6 +38,7 @@ from tplqueue.contracts.values import Duration, seconds
 
 T = TypeVar("T")
 
+_LONGEST_NEGLECT = 1.0  # seconds for which a loop that turns busy may starve the cache thread
 _LAST_EVENTS = 5.0
 
 
@@ -121,7 +122,7 @@ class CacheQueue:
         self._home.move_in()
         self._phase = Phase.OPEN
         self._worker.thread.start()
-        self._dispatcher.courtesy.keep_up(min(1, self._lease / 30))  # for the cache thread
+        self._dispatcher.courtesy.keep_up(min(_LONGEST_NEGLECT, self._lease / 30))
         self._poller = asyncio.create_task(self._tracker.keep_polling())
         try:
             try:

@@ -41,6 +41,8 @@ class Watcher:
         self._thread.start()
 
     def __exit__(self, *_: object) -> None:
+        if not self._thread.is_alive():  # as in a forked child, whose descriptors may be other files by now
+            return
         self._stop.set()
         with self._closing:
             if self._inotify is not None:
