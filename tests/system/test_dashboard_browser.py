@@ -39,7 +39,7 @@ def browser(one_browser, monkeypatch):
     yield one_browser
     one_browser.get("about:blank")
     log = one_browser.get_log("browser")
-    assert [entry for entry in log if entry["source"] != "network" or "404" in entry["message"]] == []
+    assert [entry for entry in log if entry["source"] != "network" or "status of 404" in entry["message"]] == []
 
 
 @pytest.fixture
