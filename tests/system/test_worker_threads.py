@@ -62,10 +62,7 @@ async def test_a_job_keeps_its_lease_on_a_loop_that_never_rests_and_is_never_blo
 
     async def crunch(_: Ping):
         starts.append(time.monotonic())
-        while (now := time.monotonic()) < starts[0] + 2 * lease:
-            while time.monotonic() < now + 0.0005:
-                pass
-            await asyncio.sleep(0)
+        await crunch_until(lambda: time.monotonic() >= starts[0] + 2 * lease)
 
     fleet.start(lease=lease).ready()  # it has no handler for the job, but takes a lease that has run out
     async with CacheQueue(fleet.cache_url, ParallelQueue("default"), kernel=Kernel([crunch]), lease=lease) as queue:

@@ -180,8 +180,8 @@ class ParallelQueue:
         overrides: dict[str, Any],
         token: CancelToken | None,
         earlier: Iterable[Job[Any]] = (),
-    ) -> tuple[Sequence[Job[Any]], bool]:
-        """Check a graph, changing nothing. Return its new jobs, and whether any of them is a data job."""
+    ) -> tuple[Sequence[Job[Any]], dict[str, Any], bool]:
+        """Check a graph, changing nothing. Return its new jobs, its options, and whether it has a new data job."""
         options = root._options | overrides if overrides else root._options
         if token is not None:
             check_token(token)
@@ -197,20 +197,17 @@ class ParallelQueue:
                 self._settings.check(job)
                 if job._is_root and job is not root and job not in earlier:
                     check_inner_root(job, options)
-        return jobs, has_data
+        return jobs, options, has_data
 
     def _admit(self, root: JobRoot[T], overrides: dict[str, Any], token: CancelToken | None) -> Run[T]:
         settings = self._settings
         with OWNERSHIP:
             if root._status is not _NEW:
                 return _run_of(root)
-            jobs, has_data = self._plan(root, overrides, token)
+            jobs, options, has_data = self._plan(root, overrides, token)
             headers = settings.kernel._headers() if has_data or settings.given_kernel is not None else NO_HEADERS
-            options = root._options
-            if overrides:
-                options = options | overrides
-                if not overrides.keys() <= RUN_OPTIONS:
-                    root._options = root._options | {name: options[name] for name in overrides.keys() - RUN_OPTIONS}
+            if overrides and not overrides.keys() <= RUN_OPTIONS:
+                root._options = root._options | {name: overrides[name] for name in overrides.keys() - RUN_OPTIONS}
             lane = DEFAULT_LANE if self._single_lane else options.get("lane")
             run = MemoryRun(root, self._board, copy_context(), headers or NO_HEADERS, lane)
             self._board.claim(run, jobs, options.get("priority", 0))

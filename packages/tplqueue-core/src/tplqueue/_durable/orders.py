@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from tplqueue._durable.packing import PackedJob, described, pack, pack_payload, refuse_owned, storable_jobs, to_rows
+from tplqueue._durable.packing import PackedJob, Packer, described, pack, refuse_owned, storable_jobs, to_rows
 from tplqueue._graph.data import DataJob
 from tplqueue._graph.expand import check_inner_root
 from tplqueue._graph.identity import OWNERSHIP, new_id
@@ -105,7 +105,7 @@ def run_of_payload(
 ) -> NewRun:
     """Encode a bare payload. No job stands for it that another graph could share, so there is nothing to claim."""
     run_options, own = _divided(options, kernel)
-    job = pack_payload(payload, new_id(), kernel, destination.serializer, run_options, own)
+    job = Packer(kernel, destination.serializer, run_options).pack(payload, new_id(), own)
     return _new_run((job,), options, exclusive, destination)
 
 

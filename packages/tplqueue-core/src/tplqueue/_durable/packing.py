@@ -74,12 +74,12 @@ def pack(
 
     Every job carries `run_options`, so a worker needs no other row to run it. `top_options` are the top job's own.
     """
-    packed = []
+    packer, packed = Packer(kernel, serializer, run_options), []
     for job in jobs:
         if job._fn is not routed:
             _check_handler(job, kernel)
         own = top_options if job is jobs[0] else job._options
-        packed.append(pack_payload(job.payload, job.id, kernel, serializer, run_options, own))
+        packed.append(packer.pack(job.payload, job.id, own))
     if len(jobs) > 1:
         places: dict[Job[Any], int] = {job: place for place, job in enumerate(jobs)}
         for place, job in enumerate(jobs):
@@ -89,16 +89,24 @@ def pack(
     return packed
 
 
-def pack_payload(
-    payload: Any, job_id: str, kernel: Kernel, serializer: str, run_options: Mapping[str, Any], own: Mapping[str, Any]
-) -> PackedJob:
-    """Encode one job, as yet with no edges."""
-    payload_id, name, options = type(payload).payload_id, None, run_options
-    if own:
-        name = own.get("name") and as_text(own["name"], _LONGEST_NAME)
-        options = {**run_options, **_stored_options(name or payload_id, own, kernel)}
-    data = within_limit(kernel.serializer(serializer).dumps(payload, type(payload)), "payload", name or payload_id)
-    return PackedJob(job_id, name, payload_id, json.dumps(options) if options else None, data, [], [])
+class Packer:
+    """Encodes the jobs of one run, and what they all carry only once."""
+
+    def __init__(self, kernel: Kernel, serializer: str, run_options: Mapping[str, Any]) -> None:
+        self._kernel = kernel
+        self._dumps = kernel.serializer(serializer).dumps
+        self._run_options = run_options
+        self._common = json.dumps(run_options) if run_options else None
+
+    def pack(self, payload: Any, job_id: str, own: Mapping[str, Any]) -> PackedJob:
+        """Encode one job, as yet with no edges."""
+        payload_id, name, options = type(payload).payload_id, None, self._common
+        if own:
+            name = own.get("name") and as_text(own["name"], _LONGEST_NAME)
+            if stored := _stored_options(name or payload_id, own, self._kernel):
+                options = json.dumps({**self._run_options, **stored})
+        data = within_limit(self._dumps(payload, type(payload)), "payload", name or payload_id)
+        return PackedJob(job_id, name, payload_id, options, data, [], [])
 
 
 def _check_handler(job: DataJob[Any], kernel: Kernel) -> None:
