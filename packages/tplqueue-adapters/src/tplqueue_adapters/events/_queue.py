@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     E = typing_extensions.TypeVar("E", default=Any)  # only event_base tells the type of the events
 else:
     E = TypeVar("E")
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F")
 J = TypeVar("J", bound=Job[Any])
 
 _DEFAULT_RETRY = SplitRetry(7)
@@ -109,6 +109,9 @@ class EventQueue(Generic[E]):
         """Give a function the events that match its first parameter's type from now on, and return it unchanged.
 
         Its other parameters are supplied by type, from what the kernel provides when the queue is entered.
+
+        Given an object, it adds each method that is marked with `tplqueue.handler`. Given a class, it does so for one
+        instance, which is made when the queue is entered; the parameters of `__init__` are supplied by type too.
         """
 
         def decorate(fn: F) -> F:

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from tplqueue import Handler, Job, Kernel
+from tplqueue_adapters.events._methods import instantiate, marked_methods
 
 _REMEMBERED_CLASSES = 4096  # bounded, since a program may make classes as it goes
 
@@ -15,11 +16,16 @@ _REMEMBERED_CLASSES = 4096  # bounded, since a program may make classes as it go
 class Route:
     """A handler, the classes that it takes, and what its jobs are made of."""
 
+    added: Callable[..., Any]
+    """The function or method as it was added, by which it is known if it is added again."""
     handler: Handler
     classes: tuple[type, ...]
     options: dict[str, Any]
     call: Callable[..., Any]
     """The handler's function, with its services once the queue is open."""
+    owner: type | None = None
+    """The class to make an instance of as the queue opens, if the handler is a method of a class that was added."""
+    method: str = ""
 
 
 class Router:
@@ -32,6 +38,7 @@ class Router:
         self._base = object if event_base is None else event_base
         self._given_kernel = kernel
         self._routes: list[Route] = []
+        self._instances: dict[type, object] = {}
         self._open = False
         self._forget()
 
@@ -42,23 +49,43 @@ class Router:
     def _kernel(self) -> Kernel:
         return self._given_kernel or Kernel()
 
-    def add(self, fn: Callable[..., Any], options: Mapping[str, Any]) -> None:
-        """Add a handler. Adding one again only changes its options."""
-        if not callable(fn):
-            raise TypeError(f"handler decorates a function and takes its options by keyword, not {fn!r}")
-        Job(fn, **options)  # refuses a bad option now, and not at the first event
-        handler = Handler.of(fn)
+    def add(self, source: object, options: Mapping[str, Any]) -> None:
+        """Add a handler, or all or none of the marked methods of a class or object.
+
+        Adding one again only changes its options.
+        """
+        Job(print, **options)  # refuses a bad option now, and not at the first event
         given = {name: value for name, value in options.items() if value is not None}
-        route = Route(handler, self._classes_of(handler), handler.options | given, fn)
-        if self._open:
+        routes = self._routes_of(source, given)
+        for route in routes if self._open else ():
             self._bind(route)
-        known = [each.handler.fn for each in self._routes]
-        place = known.index(fn) if fn in known else len(known)
-        self._routes[place : place + 1] = [route]
+        for route in routes:
+            known = [each.added for each in self._routes]
+            place = known.index(route.added) if route.added in known else len(known)
+            self._routes[place : place + 1] = [route]
         self._forget()
+
+    def _routes_of(self, source: object, given: dict[str, Any]) -> list[Route]:
+        if methods := marked_methods(source):
+            cls = source if isinstance(source, type) else None
+            return [
+                Route(each.fn, each, self._classes_of(each), given | each.options, each.fn, cls, name)
+                for name, each in zip(methods, map(Handler.of, methods.values()), strict=True)
+            ]
+        if isinstance(source, type) or not callable(source):
+            raise TypeError(
+                "handler decorates a function and takes its options by keyword, or takes a class or object with "
+                f"methods that are marked with @tplqueue.handler; {source!r:.200} is neither"
+            )
+        handler = Handler.of(source)
+        return [Route(source, handler, self._classes_of(handler), handler.options | given, source)]
 
     def _classes_of(self, handler: Handler) -> tuple[type, ...]:
         classes = tuple(object if kind is Any else kind for kind in handler.accepted_types())
+        if not classes and handler.payload.name in ("self", "cls"):
+            raise TypeError(
+                f"{handler.title} is a method: mark it with @tplqueue.handler, and give the queue its class or object"
+            )
         if not classes:
             raise TypeError(f"annotate the first parameter of the handler {handler.title} with its event's class")
         for kind in classes:
@@ -78,6 +105,11 @@ class Router:
         self._open = True
 
     def _bind(self, route: Route) -> None:
+        if route.owner is not None:
+            if route.owner not in self._instances:
+                self._instances[route.owner] = instantiate(route.owner, self._kernel)
+            route.call = getattr(self._instances[route.owner], route.method)
+            route.handler = Handler.of(route.call)
         if route.handler.services or route.handler.inputs:
             route.call = self._kernel.bind(route.handler.fn)
         if isinstance(retry := route.options.get("retry"), str | Mapping):
