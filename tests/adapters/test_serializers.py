@@ -216,7 +216,9 @@ def test_the_json_is_what_a_person_would_type(json, value, kind, text):
     [
         ("false", bool, "expected bool"),
         (None, str, "expected str"),
-        (3.0, int, "expected int"),
+        (3.5, int, "expected int"),
+        (2.0**53, int | None, "expected int"),
+        (1.0, bool, "expected bool"),
         (True, Level, "expected Level"),
         ("abc", list[str], "an array"),
         (0.1, Decimal, "in a string"),
@@ -245,6 +247,14 @@ def test_loading_coerces_and_drops_nothing(serializer, stored, kind, message):
     with pytest.raises(SerializationError) as caught:
         serializer.loads(data, kind)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [(int, 1), (int | None, 1), (int | float, 1.0), (Level, Level.LOW), (Access, Access.READ), (Literal[1] | str, 1)],
+)
+def test_a_whole_float_is_read_where_an_int_is_declared(serializer, kind, value):
+    assert repr(serializer.loads(serializer.dumps(1.0, float), kind)) == repr(value)
 
 
 def test_a_class_may_be_renamed_and_gain_a_defaulted_field(serializer):

@@ -269,3 +269,9 @@ with tplqueue.BlockingQueue(tplqueue.ParallelQueue("q")) as queue:
 """
     done = subprocess.run([sys.executable, "-W", "error", "-c", program], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("3 False\n", "")
+
+
+@pytest.mark.parametrize("pasted", [" {}\n", '"{}"', "'{}'\r\n", '\t" {} " ', "\ufeff{}"])
+def test_blanks_and_quotes_around_a_cache_url_are_left_out(pasted):
+    kernel = kernel_of(offering("mine", "tplqueue_caches", {"mine": lambda url: url}))
+    assert kernel.cache(pasted.format("mine://a b/it's'")) == "mine://a b/it's'"

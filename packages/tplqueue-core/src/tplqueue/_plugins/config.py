@@ -1,12 +1,11 @@
 """Checks the part of a configuration that only plugins give a meaning to."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tplqueue._plugins.registry import Registry
-from tplqueue._plugins.services import alternatives
+from tplqueue._plugins.services import alternatives, signature
 from tplqueue.contracts.values import unknown
 
 _SCALARS = (bool, int, float, str, type(None))
@@ -42,17 +41,17 @@ def _within(key: str) -> Iterator[None]:
 
 def _check_options(factory: Callable[..., Any], options: Mapping[str, Any]) -> None:
     try:
-        signature = inspect.signature(factory)
+        takes = signature(factory)
     except ValueError:  # a built-in may have none
         return
-    named = signature.parameters
+    named = takes.parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
     for name, value in options.items():
         if name in named:
             _check_type(name, value, alternatives(named[name].annotation))
         elif not takes_any:
             raise ValueError(unknown("key", name, named))
-    signature.bind(**options)
+    takes.bind(**options)
 
 
 def _check_type(name: str, value: object, kinds: tuple[Any, ...]) -> None:

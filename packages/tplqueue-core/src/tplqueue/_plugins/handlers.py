@@ -2,13 +2,14 @@
 
 import inspect
 import types
-from collections.abc import Callable
-from typing import Any, TypeVar, Unpack, overload
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar, Union, Unpack, get_args, get_origin, overload
 
 import attrs
 
+from tplqueue._graph.job import Job
 from tplqueue._graph.options import JobOptions, checked
-from tplqueue._plugins.services import alternatives, is_async, parameters, title, underlying
+from tplqueue._plugins.services import alternatives, evaluated, is_async, parameters, signature, title, underlying
 from tplqueue.contracts.errors import PluginError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -66,6 +67,8 @@ class Handler:
     inputs: inspect.Parameter | None
     services: tuple[inspect.Parameter, ...]
     is_async: bool
+    returns: Any = Any
+    """The type of its result, by its return annotation; `Any` if that does not tell."""
 
     @classmethod
     def of(cls, fn: Callable[..., Any]) -> "Handler":
@@ -78,7 +81,7 @@ class Handler:
         inputs = next((parameter for parameter in named[1:] if parameter.name == "inputs"), None)
         services = tuple(parameter for parameter in named[1:] if parameter is not inputs)
         options = getattr(fn, _MARK, getattr(underlying(fn), _MARK, {}))
-        return cls(fn, options, named[0], inputs, services, is_async(fn))
+        return cls(fn, options, named[0], inputs, services, is_async(fn), _returns(fn))
 
     @property
     def title(self) -> str:
@@ -88,3 +91,21 @@ class Handler:
     def accepted_types(self) -> tuple[Any, ...]:
         """Return its first parameter's type, or the members of that union; nothing if it is not annotated."""
         return () if self.payload.annotation is self.payload.empty else alternatives(self.payload.annotation)
+
+
+def _returns(fn: Callable[..., Any]) -> Any:
+    try:
+        kinds = tuple(_results(evaluated(signature(fn).return_annotation, fn)))
+        return Union[kinds] if kinds else Any  # noqa: UP007
+    except Exception:  # it may name what only type checkers import
+        return Any
+
+
+def _results(annotation: Any) -> Iterator[Any]:
+    """Yield the types that a job can end with. An awaitable is awaited, and a job is replaced by its graph."""
+    for kind in alternatives(annotation):
+        cls = get_origin(kind) or kind
+        if not isinstance(cls, type) or not issubclass(cls, (Job, Awaitable, inspect.Signature.empty)):
+            yield kind
+        elif not issubclass(cls, Job) and get_args(kind):
+            yield from _results(get_args(kind)[-1])

@@ -86,7 +86,7 @@ class Kernel:
 
     def bind(self, fn: Callable[..., T]) -> Callable[..., T]:
         """Return `fn` with every parameter but the first supplied from the provided services."""
-        services = supply(fn, parameters(fn)[1:], self._services)
+        services = supply(fn, parameters(fn, skip=1), self._services)
         return functools.partial(fn, **services) if services else fn
 
     def payloads(self) -> dict[str, type]:
@@ -135,7 +135,10 @@ class Kernel:
         return self._serializers[name]
 
     def cache(self, url: str) -> Cache:
-        """Build the cache for a URL. It connects on first use."""
+        """Build the cache for a URL. It connects on first use. Blanks and quotes around the URL are left out."""
+        url = url.removeprefix("\ufeff").strip()
+        if url.startswith(("'", '"')) and url.endswith(url[0]):
+            url = url[1:-1].strip()
         scheme, separator, _ = url.partition("://")
         if not separator or not scheme.replace("+", "").replace("-", "").isalnum():
             # The text is not quoted, since it may hold a password.

@@ -39,11 +39,20 @@ def title(thing: object) -> str:
     return f"{named.__module__}.{named.__qualname__}"
 
 
-def parameters(fn: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Return a function's named parameters with their annotations evaluated. The first takes the payload."""
+def signature(fn: Callable[..., Any]) -> inspect.Signature:
+    """Return a function's signature, even if an annotation names what only type checkers import."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(fn, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(fn)
+
+
+def parameters(fn: Callable[..., Any], *, skip: int = 0) -> list[inspect.Parameter]:
+    """Return a function's named parameters, less the first `skip`, with their annotations evaluated."""
     try:
-        every = list(inspect.signature(fn).parameters.values())
-        named = _evaluated([parameter for parameter in every if parameter.kind not in _VARIADIC], fn)
+        named = [parameter for parameter in signature(fn).parameters.values() if parameter.kind not in _VARIADIC]
+        wanted = [parameter.replace(annotation=evaluated(parameter.annotation, fn)) for parameter in named[skip:]]
     except Exception as error:
         advice = "the types that they name must be importable at run time, at the top of the module"
         raise PluginError(f"cannot read the annotations of {title(fn)}: {error}; {advice}") from error
@@ -52,17 +61,17 @@ def parameters(fn: Callable[..., Any]) -> list[inspect.Parameter]:
     for parameter in named[1:]:
         if parameter.kind not in _BY_NAME:
             raise PluginError(f"the parameter {parameter.name!r} of {title(fn)} must not be positional-only")
-    return named
+    return wanted
 
 
-def _evaluated(named: list[inspect.Parameter], fn: Callable[..., Any]) -> list[inspect.Parameter]:
+def evaluated(annotation: Any, fn: Callable[..., Any]) -> Any:
+    """Return one of a function's annotations, with the strings in it evaluated."""
     # Not signature(eval_str=True), which misses the string in list["Digest"] and insists on the return annotation.
     source = inspect.unwrap(underlying(fn))
     scope = getattr(source, "__globals__", None) or getattr(sys.modules.get(source.__module__), "__dict__", {})
     variables = {variable.__name__: variable for variable in getattr(source, "__type_params__", ())}
-    holder = types.SimpleNamespace(__annotations__={parameter.name: parameter.annotation for parameter in named})
-    hints = typing.get_type_hints(holder, scope, variables, include_extras=True)
-    return [parameter.replace(annotation=hints[parameter.name]) for parameter in named]
+    holder = types.SimpleNamespace(__annotations__={"it": annotation})
+    return typing.get_type_hints(holder, scope, variables, include_extras=True)["it"]
 
 
 def alternatives(annotation: Any) -> tuple[Any, ...]:

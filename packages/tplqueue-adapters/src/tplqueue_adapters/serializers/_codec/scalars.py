@@ -50,6 +50,18 @@ class Native(Shape):
         raise mismatch(self.name, plain)
 
 
+class Whole(Native):
+    """An int, which is also read from a float such as 3.0, as pandas writes a column that has gaps."""
+
+    def load(self, plain: Any) -> Any:
+        return int(plain) if is_whole(plain) else super().load(plain)
+
+
+def is_whole(plain: Any) -> bool:
+    """Whether it is a float that stands for one int. From 2**53 on, several ints are rounded to the same float."""
+    return type(plain) is float and plain.is_integer() and abs(plain) < 2**53
+
+
 def _require_unicode(text: str) -> None:
     try:
         text.encode()
@@ -59,7 +71,7 @@ def _require_unicode(text: str) -> None:
 
 SCALAR = Native("a JSON scalar", NoneType, bool, int, float, str)
 STR = Native("str", str)
-INT = Native("int", int)
+INT = Whole("int", int)
 
 
 class Converted(Shape):
@@ -86,6 +98,8 @@ class Converted(Shape):
 
     def load(self, plain: Any) -> Any:
         cause = None
+        if float not in self.forms and int in self.forms and is_whole(plain):
+            plain = int(plain)
         if type(plain) in self.forms:
             try:
                 return self._read(plain)
@@ -113,6 +127,8 @@ class Choice(Shape):
 
     def load(self, plain: Any) -> Any:
         if type(plain) in self.forms and (key := (type(plain), plain)) in self._values:
+            return self._values[key]
+        if is_whole(plain) and (key := (int, int(plain))) in self._values:
             return self._values[key]
         raise mismatch(f"{self.name} as one of {shown(list(self._stored.values()))}", plain)
 

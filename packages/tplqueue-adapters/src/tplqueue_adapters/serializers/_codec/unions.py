@@ -6,6 +6,7 @@ from typing import Any
 
 from tplqueue_adapters.serializers._codec.records import Record
 from tplqueue_adapters.serializers._codec.refusal import Refusal, mismatch, shown
+from tplqueue_adapters.serializers._codec.scalars import is_whole
 from tplqueue_adapters.serializers._codec.shape import Shape, Trail
 
 _TYPE, _VALUE = "$type", "$value"
@@ -76,6 +77,8 @@ class OneOf(Shape):
                 plain = plain[_VALUE]
         else:
             readers = self._readers(plain)
+            if not readers and is_whole(plain) and (readers := self._readers(int(plain))):
+                plain = int(plain)
             if len(readers) > 1 and not _is_native(readers[0], plain):
                 tags = " or ".join(map(_tag, readers))
                 raise Refusal(f'{shown(plain)} could be {tags}; say which with "{_TYPE}"')
