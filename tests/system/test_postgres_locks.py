@@ -9,7 +9,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tests.adapters.postgres.support import Echo, eventually, sessions, sql, worker
+from tests.adapters.postgres.support import Echo, database_of, eventually, sessions, sql, worker
+from tests.servers import PASSWORD
 from tests.system.fleet import Fleet, wait_until
 from tests.system.postgres_jobs import Bulk
 from tplqueue import CacheUnavailable, Client, DataJob, DataJobRoot, JobStatus
@@ -116,3 +117,17 @@ def test_waiting_for_a_key_in_a_transaction_that_stays_open_has_an_end(cache, po
         Client(cache).enqueue(Echo(), key="k", connection=connection)
         with pytest.raises(CacheUnavailable, match="lock timeout"):
             Client(PostgresCache(postgres_url, timeout=2)).enqueue(Echo(), key="k")
+
+
+def test_a_frozen_worker_is_ended_when_its_user_takes_another_role_at_login(hurried, postgres_url):
+    app, owner = (f"{name}_{database_of(postgres_url)}" for name in ("app", "owner"))
+    sql(postgres_url, f"CREATE ROLE {owner}; CREATE USER {app} PASSWORD '{PASSWORD}' IN ROLE {owner}")
+    sql(postgres_url, f"ALTER ROLE {app} SET role {owner}")
+    url = postgres_url.replace("tester:", f"{app}:")
+    with closing(psycopg.connect(url, application_name="tplqueue")) as frozen:
+        frozen.execute("SELECT pg_advisory_xact_lock(1)")
+        frozen.pgconn.send_query(b"SELECT repeat('x', 1000) FROM generate_series(1, 100000)")  # and never reads
+        stuck = f"pid = {frozen.info.backend_pid} AND wait_event = 'ClientWrite'"
+        wait_until(lambda: sessions(postgres_url, stuck))
+        with PostgresCache(url, timeout=1).watch("q", lambda: None):
+            wait_until(lambda: not sessions(postgres_url, stuck))

@@ -64,7 +64,7 @@ def test_a_server_that_is_down_is_named_without_the_password(form):
         "postgresql://127.0.0.1?password=first@second",
         "postgresql://127.0.0.1/db?password=first&second",
         "postgresql://me:first-second/db",
-        "postgresql+psycopg://me:first-second@127.0.0.1/db",
+        "postgresql+psycopg://me:first@second@127.0.0.1/db",
         "postgresql:me:first-second@127.0.0.1/db",
         "host=127.0.0.1 password=first-second",
     ],

@@ -11,7 +11,7 @@ from psycopg.rows import scalar_row
 from tplqueue.contracts import NewRun
 from tplqueue_adapters.caches.postgres._errors import from_driver
 from tplqueue_adapters.caches.postgres._frameworks import beneath, beneath_async
-from tplqueue_adapters.caches.postgres._inserting import INSERT, MOST_BYTES, insert_parameters, inserted_ids
+from tplqueue_adapters.caches.postgres._inserting import INSERT_AS_BYTES, MOST_BYTES, insert_parameters, inserted_ids
 
 # Names and addresses differ behind a pooler, and a copy of a database holds whatever id we might store in it.
 # It is a number, since psycopg gives text as bytes on some connections.
@@ -31,17 +31,23 @@ class Borrower:
         self._checked: weakref.WeakSet[object] = weakref.WeakSet()
 
     def insert(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
-        connection = beneath(connection)
+        with beneath(connection) as driver:
+            return self._insert(runs, driver, own)
+
+    async def insert_async(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
+        async with beneath_async(connection) as driver:
+            return await self._insert_async(runs, driver, own)
+
+    def _insert(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
         if not isinstance(connection, psycopg.Connection):
             raise _not_a("Connection", connection)
         parameters = _parameters(runs)
         with self._explaining(), psycopg.RawCursor(connection, row_factory=scalar_row) as cursor:
             if connection not in self._checked:
                 self._check(connection, cursor.execute(IDENTITY, prepare=False).fetchone(), own)
-            return inserted_ids(runs, cursor.execute(INSERT, parameters, prepare=False).fetchone())
+            return inserted_ids(runs, cursor.execute(INSERT_AS_BYTES, parameters, prepare=False).fetchone())
 
-    async def insert_async(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
-        connection = await beneath_async(connection)
+    async def _insert_async(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
         if not isinstance(connection, psycopg.AsyncConnection):
             raise _not_a("AsyncConnection", connection)
         parameters = _parameters(runs)
@@ -50,7 +56,7 @@ class Borrower:
                 if connection not in self._checked:
                     await cursor.execute(IDENTITY, prepare=False)
                     await asyncio.to_thread(self._check, connection, await cursor.fetchone(), own)
-                await cursor.execute(INSERT, parameters, prepare=False)
+                await cursor.execute(INSERT_AS_BYTES, parameters, prepare=False)
                 return inserted_ids(runs, await cursor.fetchone())
 
     def _check(self, connection: object, identity: int | None, own: Callable[[], int]) -> None:
@@ -74,7 +80,8 @@ def _parameters(runs: Sequence[NewRun]) -> Sequence[object]:
             f"one enqueue with connection= takes at most {_MOST_JOBS:,} jobs and {MOST_BYTES >> 20} MiB; "
             "enqueue in parts, or enqueue one job that returns the graph"
         )
-    return parameters
+    *texts, blobs = parameters
+    return [*map(str.encode, texts), blobs]
 
 
 def _not_a(wanted: str, connection: object) -> TypeError:

@@ -8,6 +8,10 @@ from tplqueue import CacheError, CacheUnavailable
 
 # Lost connections, rollbacks, full disks, shutdowns and I/O; a standby, an idle transaction ended, a lock not granted.
 _PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "55P03")
+# One code covers limits that no retry gets past, such as the size of a value, and two that pass: the notification queue
+# is full, which is worded with NOTIFY in every language, or the routines that give out ids are waiting for a vacuum.
+_LIMIT_EXCEEDED = "54000"
+_WAITING_FOR_VACUUM = ("GetNewTransactionId", "GetNewMultiXactId")
 # A failure to connect comes with no code, so only its words tell a mistake in the URL from an outage.
 _MISTAKES = re.compile(
     r"authentication failed|no password supplied|no pg_hba\.conf entry|not permitted to log in|permission denied for"
@@ -15,16 +19,20 @@ _MISTAKES = re.compile(
 )
 
 
-def explained(where: object, code: str | None, message: str) -> CacheError:
+def explained(where: object, code: str | None, message: str, routine: str | None = None) -> CacheError:
     """Build the error for an SQLSTATE. Having none means that the connection failed."""
-    kind = CacheUnavailable if code is None or code.startswith(_PASSING) else CacheError
+    if code == _LIMIT_EXCEEDED:
+        passes = "NOTIFY" in message or routine in _WAITING_FOR_VACUUM
+    else:
+        passes = code is None or code.startswith(_PASSING)
+    kind = CacheUnavailable if passes else CacheError
     return kind(f"{where}: {' '.join(message.split())}")
 
 
 def from_driver(where: object, error: psycopg.Error) -> CacheError:
     """Translate one of psycopg's exceptions."""
     code = error.sqlstate or (None if isinstance(error, psycopg.OperationalError) else "")
-    return explained(where, code, error.diag.message_primary or str(error))
+    return explained(where, code, error.diag.message_primary or str(error), error.diag.source_function)
 
 
 def is_mistake(error: CacheError) -> bool:

@@ -77,6 +77,12 @@ CREATE_FUNCTION = f"""
     END $body$;
 """
 INSERT = "SELECT tplqueue.insert_runs($1, $2::jsonb, $3::jsonb, $4)"
+INSERT_AS_BYTES = """
+    SELECT convert_to(tplqueue.insert_runs(
+        convert_from($1, 'UTF8'), convert_from($2, 'UTF8')::jsonb, convert_from($3, 'UTF8')::jsonb, $4
+    ), 'UTF8')
+"""
+"""The same for a connection whose encoding is not ours to choose, and may lack some of our characters."""
 
 
 def insert_parameters(runs: Sequence[NewRun], most_jobs: int) -> tuple[str, str, str, bytes] | None:

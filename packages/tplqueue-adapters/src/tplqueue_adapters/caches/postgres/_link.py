@@ -11,7 +11,7 @@ import psycopg
 from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
-from tplqueue import CacheUnavailable
+from tplqueue import CacheError, CacheUnavailable
 from tplqueue_adapters.caches.postgres._address import Address
 from tplqueue_adapters.caches.postgres._errors import explained, from_driver
 
@@ -103,7 +103,7 @@ class Link:
 
     def _send(self, statement: str, parameters: Sequence[object]) -> tuple[bool, ...]:
         """Queue a command, and return for each result that will come whether it is the command's own."""
-        values = [p if p is None or isinstance(p, bytes) else str(p).encode() for p in parameters]
+        values = [p if p is None or isinstance(p, bytes) else _as_text(p) for p in parameters]
         formats = [Format.BINARY if isinstance(p, bytes) else Format.TEXT for p in parameters]
         if (name := self._prepared.get(statement)) is not None:
             self._wire.send_query_prepared(name, values, formats)
@@ -131,11 +131,17 @@ class Link:
             if result.status == ExecStatus.PIPELINE_SYNC:
                 return results
             if result.status == ExecStatus.FATAL_ERROR:
-                hangs_up = result.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) in (b"FATAL", b"PANIC")
-                code = None if hangs_up else result.error_field(DiagnosticField.SQLSTATE)
-                message = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
-                raise explained(self._address, code.decode() if code else None, message.decode(errors="replace"))
+                raise self._failure(result)
             results.append(result)
+
+    def _failure(self, result: PGresult) -> CacheError:
+        def field(name: DiagnosticField) -> str:
+            return (result.error_field(name) or b"").decode(errors="replace")
+
+        hangs_up = field(DiagnosticField.SEVERITY_NONLOCALIZED) in ("FATAL", "PANIC")
+        code = None if hangs_up else field(DiagnosticField.SQLSTATE) or None
+        message = field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message.decode(errors="replace")
+        return explained(self._address, code, message, field(DiagnosticField.SOURCE_FUNCTION))
 
     def _wait_while(self, busy: Callable[[], object], timeout: float) -> None:
         # It reads even when the socket is quiet, since some libpqs leave the end of a large TLS record unread. And it
@@ -154,6 +160,15 @@ class Link:
         except psycopg.Error as error:
             raise from_driver(self._address, error) from None
         return {note.extra for note in iter(self._wire.notifies, None)}
+
+
+def _as_text(value: object) -> bytes:
+    """Write a parameter as its base type would. `str()` of an enum's member gives its name, not its value."""
+    if isinstance(value, str):
+        return str.encode(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return b"%d" % value
+    return (float.__repr__(value) if isinstance(value, float) else str(value)).encode()
 
 
 def first_value(result: PGresult) -> bytes | None:

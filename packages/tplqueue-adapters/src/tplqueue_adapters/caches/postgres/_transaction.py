@@ -125,7 +125,7 @@ class PostgresTransaction(SqlTransaction):
             window *= 4  # other workers are taking those that we saw
 
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:
-        stripes = {zlib.crc32(f"{queue}/{lane}".encode()) % _STRIPES for lane in lanes}
+        stripes = {zlib.crc32(b"%b/%b" % (queue.encode(), lane.encode())) % _STRIPES for lane in lanes}
         self._write(SQL.lock_stripes, to_json(sorted(stripes)))
 
     def next_sequence(self, count: int) -> Sequence[int]:

@@ -18,12 +18,15 @@ _POOLED_TICK = 0.2  # behind a pooler no notification comes, so the worker looks
 # line, and gets much longer.
 _END_FROZEN = f"""
     SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-    WHERE application_name = '{APPLICATION}' AND datname = current_database() AND usename = current_user
+    WHERE application_name = '{APPLICATION}' AND datname = current_database() AND usename = session_user
         AND (wait_event = 'ClientWrite' OR wait_event = 'ClientRead' AND state = 'active')
         AND query_start < clock_timestamp() - $1 * interval '1 second' * CASE
             WHEN pid IN (SELECT pid FROM pg_locks WHERE locktype IN ('transactionid', 'advisory')) THEN 1 ELSE 30
         END
 """
+# A session belongs to the user who logged in. A role taken since, as by `ALTER ROLE app SET role owner`, may neither
+# see what that user's sessions wait for nor end them.
+_AS_LOGIN_USER = "SELECT set_config('role', 'none', true)"
 
 
 class Watcher:
@@ -76,7 +79,7 @@ class Watcher:
                 if any(key.fileobj is self._bell for key, _ in events):
                     return
                 if time.monotonic() >= patrol_at:  # which also shows whether the connection still works
-                    link.value(_END_FROZEN, self._timeout)
+                    link.exchange([(_AS_LOGIN_USER, ()), (_END_FROZEN, (self._timeout,))])
                     patrol_at = time.monotonic() + IDLE_LIMIT
                 if self._queue in link.notifications() or not link.direct:
                     self._wake()
