@@ -21,7 +21,8 @@ def test_three_replicas_that_race_for_ten_occasions_write_ten_runs(client):
     replicas = [seeded(client, make=make) for _ in range(3)]
     with ThreadPoolExecutor(3) as threads:
         for hour in range(1, 11):
-            decisions = threads.map(Replica.run_and_end, replicas, [at(hour)] * 3)
+            decisions = list(threads.map(Replica.run_and_end, replicas, [at(hour)] * 3))
+            assert {d.run_id for d in decisions} == {read_schedules(client)[0].last_run_id}
             assert sorted(d.outcome for d in decisions) == ["already_dispatched", "already_dispatched", "dispatched"]
     statistics = client.statistics()
     assert (statistics.cancelled, statistics.runs, read_schedules(client)[0].skipped) == (10, 0, 0)
@@ -29,7 +30,7 @@ def test_three_replicas_that_race_for_ten_occasions_write_ten_runs(client):
 
 def test_a_dropped_occasion_is_counted_once_among_replicas(client, monkeypatch):
     first, second = seeded(client), seeded(client)
-    first.run(at(1))
+    run_id = first.run(at(1)).run_id
     info = client.info
 
     def overtaken(run_id):
@@ -38,7 +39,8 @@ def test_a_dropped_occasion_is_counted_once_among_replicas(client, monkeypatch):
         return info(run_id)
 
     monkeypatch.setattr(client, "info", overtaken)
-    assert second.run(at(2)).outcome == "already_dispatched"
+    decision = second.run(at(2))
+    assert (decision.outcome, decision.run_id) == ("already_dispatched", run_id)
     assert read_schedules(client)[0].skipped == 1
 
 

@@ -10,8 +10,8 @@ import zoneinfo
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from tplqueue.contracts import label, unknown
 from tplqueue_adapters._extras import needs_extra
+from tplqueue_adapters.schedules._cron_line import FIELDS, read_line
 from tplqueue_adapters.schedules._when import When, in_utc
 
 with needs_extra("schedules", "Cron"):
@@ -19,16 +19,6 @@ with needs_extra("schedules", "Cron"):
 
 MOST_COUNTED = 10_000
 
-_ALIASES = {
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-    "@monthly": "0 0 1 * *",
-    "@weekly": "0 0 * * 0",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@hourly": "0 * * * *",
-}
-_FIELDS = ("minute", "hour", "day of month", "month", "day of week")
 _HORIZON = 50  # years; the rarest date, a leap day on a given weekday, comes at least every 40
 _MINUTE = timedelta(minutes=1)
 _INSTANT = timedelta(microseconds=1)
@@ -41,11 +31,11 @@ class Cron(When):
     If the minute or the hour starts with `*`, the expression matches whatever the clocks show.
     """
 
-    def __init__(self, expression: str, zone: str = "UTC") -> None:
-        fields = _fields(label(expression, "a cron expression"))
+    def __init__(self, expression: str, zone: str | zoneinfo.ZoneInfo = "UTC") -> None:
+        fields, found = read_line(expression, zone)
         self.expression = " ".join(fields)
-        self.zone = label(zone, "zone")
-        self._tzinfo = _zone(zone)
+        self.zone = found.key
+        self._tzinfo = found
         self._fixed = not (fields[0].startswith("*") or fields[1].startswith("*"))
         try:
             self.next_after(datetime.now(UTC))
@@ -116,31 +106,12 @@ class Cron(When):
         return [first]
 
 
-def _fields(expression: str) -> list[str]:
-    text = expression.strip().lower()
-    if text.startswith("@") and text not in _ALIASES:
-        raise ValueError(unknown("cron alias", text, _ALIASES))
-    fields = _ALIASES.get(text, text).upper().split()
-    if len(fields) != len(_FIELDS):
-        raise ValueError(
-            f"a cron expression has five fields ({', '.join(_FIELDS)}), but {expression!r} has {len(fields)}; "
-            "for seconds, use Every"
-        )
-    return fields
-
-
 def _fault(fields: list[str]) -> str:
     """Say why cronsim refused the fields. It has one message for a bad day and for a day that no month has."""
     for place, field in enumerate(fields):
         try:
             CronSim(" ".join(field if other == place else "*" for other in range(len(fields))), datetime.now(UTC))
         except CronSimError:
-            return f"has a bad {_FIELDS[place]} field, {field!r}"
+            advice = "; a range goes from low to high, as in 22-23,0-2" if "-" in field else ""
+            return f"has a bad {FIELDS[place]} field, {field!r}{advice}"
     return "never matches: none of its months has that day"
-
-
-def _zone(name: str) -> zoneinfo.ZoneInfo:
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"unknown time zone {name!r}; give an IANA name, as in 'Europe/Warsaw'") from None

@@ -98,14 +98,11 @@ class SchedulePass:
         decisions += _seed(client, readable, now)
         full = False
         for each in readable:
-            last, awaited = each.state.last_occasion, expected.get(each)
             if each.due_at is not None and each.due_at <= now:
                 decisions.append(each.act(client, now, full=full))
                 full = full or decisions[-1].outcome is Outcome.REFUSED_AT_CAPACITY
-            elif awaited is not None and last is not None and awaited <= last:
-                decisions.append(
-                    Decision(each.schedule.id, Outcome.ALREADY_DISPATCHED, last, 0, each.state.last_run_id)
-                )
+            elif (awaited := expected.get(each)) and (decision := each.dealt_with(awaited)):
+                decisions.append(decision)
         return {decision.schedule: decision for decision in decisions}
 
 

@@ -91,7 +91,7 @@ class Tracked:
             if not full:
                 return self._dispatch(client, occasion)
         except CursorMoved:
-            return Decision(self.schedule.id, Outcome.ALREADY_DISPATCHED, occasion)
+            return self._overtaken(client, occasion)
         except QueueFull:
             pass
         except CacheUnavailable:
@@ -130,7 +130,19 @@ class Tracked:
         decision, move = self._advance(occasion, outcome, run_id)
         if client.move_cursors(move) == [True]:
             return self._moved(decision, move)
-        return Decision(self.schedule.id, Outcome.ALREADY_DISPATCHED, occasion)
+        return self._overtaken(client, occasion)
+
+    def _overtaken(self, client: Client, occasion: datetime) -> Decision:
+        """Report what the worker that moved the cursor first has made of the occasion."""
+        self.see(client.cursor(self.name))
+        return self.dealt_with(occasion) or Decision(self.schedule.id, Outcome.ALREADY_DISPATCHED, occasion)
+
+    def dealt_with(self, occasion: datetime) -> Decision | None:
+        """Return the decision for an occasion that the cursor has reached, or `None` if it has not."""
+        last = self.state.last_occasion
+        if last is None or last < occasion:
+            return None
+        return Decision(self.schedule.id, Outcome.ALREADY_DISPATCHED, last, 0, self.state.last_run_id)
 
     def _advance(self, occasion: datetime, outcome: Outcome, run_id: str | None) -> tuple[Decision, CursorMove]:
         assert self.position is not None

@@ -1,0 +1,45 @@
+"""Reading what people type or paste, where it has one meaning."""
+
+import os
+import re
+from pathlib import Path
+
+_QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
+_UNITS = {
+    name: size
+    for size, names in [
+        (0.001, "ms millisecond milliseconds"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3_600, "h hr hrs hour hours"),
+        (86_400, "d day days"),
+        (604_800, "w week weeks"),
+    ]
+    for name in names.split()
+}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)(?:,? )?")
+
+
+def unquoted(text: str) -> str:
+    """Drop the blanks and the pair of quotes around a text, as an env file or "Copy as path" leaves them."""
+    text = text.strip()
+    return text[1:-1].strip() if len(text) > 1 and text[0] + text[-1] in _QUOTES else text
+
+
+def pasted_path(name: str | os.PathLike[str]) -> Path:
+    """Return the file of exactly that name if there is one, and otherwise read its quotes and `~` as a shell would."""
+    name = os.fspath(name)
+    return Path(name if os.path.lexists(name) else os.path.expanduser(unquoted(name)))  # noqa: PTH111 (Path's raises)
+
+
+def duration(text: str) -> float:
+    """Return the seconds in `90`, `90s`, `1h30m` or `2 days`."""
+    text = unquoted(text)
+    try:
+        return float(text)
+    except ValueError:
+        amounts = _AMOUNT.findall(text)
+    # A capital M is months in some notations.
+    if not amounts or _AMOUNT.sub("", text) or any(unit == "M" or unit.lower() not in _UNITS for _, unit in amounts):
+        raise ValueError(f"{text!r} is not a duration; give seconds, or use ms, s, m, h, d and w, as in 90s or 1h30m")
+    return sum(float(number) * _UNITS[unit.lower()] for number, unit in amounts)
