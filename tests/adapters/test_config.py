@@ -160,3 +160,22 @@ def test_a_queue_needs_a_known_name_known_options_and_a_cache():
         queues.in_memory("mail", laese=1)
     with pytest.raises(ValueError, match="names no cache"):
         queues.client("mail")
+
+
+@pytest.mark.parametrize("url", ["sqlite+aiosqlite:///jobs.db", " sqlite:///jobs.db ", '"sqlite:///jobs.db"'])
+def test_a_pasted_sqlite_url_also_starts_from_the_files_folder(folder, url):
+    save(f"cache = '{url}'")
+    assert load_config()["cache"] == f"sqlite:///{folder}/jobs.db"
+
+
+def test_a_queues_durations_may_have_units():
+    save('[queues.mail]\ntimeout = "5m"\nkeep_finished = "7 days"')
+    assert load_config()["queues"] == {"mail": {"timeout": 300, "keep_finished": 604_800}}
+    save('[queues.mail]\ntimeout = "1:30"')
+    with pytest.raises(ValueError, match=r"queues\.mail\.timeout.*'1:30'"):
+        load_config()
+
+
+def test_a_table_that_was_copied_from_pyproject_is_read():
+    save("[tool.tplqueue.queues.mail]\ncapacity = 2")
+    assert load_config()["queues"] == {"mail": {"capacity": 2}}

@@ -6,13 +6,14 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import attrs
 import click
 
 from tplqueue import Client, Kernel, PluginError
 from tplqueue.contracts import label, unknown
+from tplqueue_adapters._pasted import pasted_path, unquoted
 from tplqueue_adapters.cli._output import note
 from tplqueue_adapters.config import load_config
 
@@ -33,7 +34,7 @@ class Target:
         if not self._config["cache"]:
             ways = "--cache or TPLQUEUE_CACHE, or in tplqueue.toml"
             raise click.UsageError(f"name a cache with {ways}, as in --cache sqlite:///jobs.db")
-        return str(self._config["cache"])
+        return unquoted(self._config["cache"])
 
     @property
     def queue(self) -> str:
@@ -74,6 +75,13 @@ class Target:
             if self._queue is not None and self._queue not in names:
                 note(f"Note: {unknown('queue', self._queue, names)}")  # no error: a queue that has drained is no more
             yield [connect(name) for name in (names if self._queue is None else [self._queue])]
+
+
+class PastedFile(click.File):
+    """A file to read, whose name the shell may have left with its quotes or its `~`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> IO[Any]:
+        return super().convert(value if value == "-" else pasted_path(value), param, ctx)
 
 
 def _call(name: str) -> None:

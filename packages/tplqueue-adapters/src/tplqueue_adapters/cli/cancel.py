@@ -13,6 +13,7 @@ from tplqueue_adapters.cli._output import print_json, say
 def cancel(target: Target, run_id: str, as_json: bool) -> None:
     """Cancel a run, in any queue. Jobs that have not started never will, and running ones are told to stop."""
     with target.client() as client:
+        run_id = client.info(run_id).id  # as it is stored, however it was pasted
         if not client.cancel(run_id):
             raise click.ClickException(f"run {run_id} has already ended: {client.info(run_id).status}")
     if as_json:

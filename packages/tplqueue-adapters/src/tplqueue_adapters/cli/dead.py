@@ -116,7 +116,7 @@ def _choose(client: Client, run_ids: Sequence[str], payload: str | None, everyth
     if bool(run_ids) + (payload is not None) + everything != 1:
         raise click.UsageError("give run ids, or --payload PAYLOAD_ID, or --all, and only one of these")
     if run_ids:
-        letters = [client.info(run_id) for run_id in dict.fromkeys(run_ids)]
+        letters = list({letter.id: letter for letter in map(client.info, run_ids)}.values())
         for letter in letters:
             if letter.status is not JobStatus.FAILED:
                 raise ValueError(f"run {letter.id} is {letter.status}, so it is no dead letter; nothing was changed")

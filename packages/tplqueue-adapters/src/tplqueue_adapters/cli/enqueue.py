@@ -1,6 +1,7 @@
 """`tplqueue enqueue`."""
 
 import contextlib
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
@@ -8,23 +9,27 @@ import click
 
 from tplqueue import CacheError, Client, DuplicateKey, Kernel, SerializationError
 from tplqueue.contracts import unknown
-from tplqueue_adapters.cli._options import Target, json_option, modules_option, with_target
+from tplqueue_adapters._pasted import duration
+from tplqueue_adapters.cli._json_file import json_texts
+from tplqueue_adapters.cli._options import PastedFile, Target, json_option, modules_option, with_target
 from tplqueue_adapters.cli._output import note, print_json
 from tplqueue_adapters.config import Queues
 
 # Bytes that are not UTF-8 pass through, to be refused with the number of their line.
-_LINES = click.File(encoding="utf-8-sig", errors="surrogateescape")
+_LINES = PastedFile(encoding="utf-8-sig", errors="surrogateescape")
 
 
 @click.command(short_help="Store runs, from JSON or a JSON Lines file.")
 @click.argument("payload_id")
 @click.argument("fields", metavar="[JSON]", required=False)
-@click.option("--file", metavar="PATH", type=_LINES, help="JSON Lines, with one payload a line; - is standard input.")
+@click.option(
+    "--file", metavar="PATH", type=_LINES, help="JSON Lines, or a JSON array, of payloads; - is standard input."
+)
 @modules_option
 @click.option("--name", help="The jobs' name.")
 @click.option("--lane", help="Runs in one lane go one at a time, in order.")
 @click.option("--priority", metavar="N", type=int, help="Higher starts first.")
-@click.option("--delay", metavar="SECONDS", type=float, help="Start no sooner than this.")
+@click.option("--delay", metavar="DURATION", type=duration, help="Start no sooner than this.")
 @click.option("--retry", metavar="NAME", help="A retry policy of the configuration.")
 @click.option("--key", help="If a run already has this key, print its id and store nothing.")
 @with_target
@@ -38,7 +43,7 @@ def enqueue(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Store a run for a JSON object, or for each line of --file, and print the ids. One bad line stores none."""
+    """Store a run for a JSON object, or for each one in --file, and print the ids. One bad one stores none."""
     if (fields is None) == (file is None):
         raise click.UsageError("give the payload either as a JSON object, which may be '{}', or in --file")
     if file is not None and options["key"] is not None:
@@ -49,13 +54,16 @@ def enqueue(
     payloads = _Payloads(kernel, _payload_class(kernel, payload_id))
     with Queues(kernel).client(target.queue) as client:
         try:
-            texts = [(0, fields or "")] if file is None else ((n, s) for n, s in enumerate(file, 1) if s.strip())
+            texts = [("", fields or "")] if file is None else json_texts(file)
             ids = client.enqueue_many(payloads.decode(texts), if_exists="raise", **options)
         except SerializationError as error:
-            where = "" if file is None else f"{file.name}, line {payloads.line}: "
+            where = "" if file is None else f"{file.name}, {payloads.place}: "
             raise ValueError(
                 f"{where}{str(error).replace(': line 1 column', ': column')}; nothing was stored"
             ) from None
+        except json.JSONDecodeError as error:
+            fault = f"line {error.lineno}: not valid JSON: {error.msg}: column {error.colno}"
+            raise ValueError(f"{file and file.name}, {fault}; nothing was stored") from None
         except DuplicateKey as error:
             ids = [error.run_id]
             note(f"Nothing was stored: {error}.")
@@ -70,15 +78,15 @@ def enqueue(
 
 
 class _Payloads:
-    """Decodes payloads as the client asks for them, so `line` is also the one at fault when the client refuses one."""
+    """Decodes payloads as the client asks for them, so `place` is also right when the client refuses one."""
 
     def __init__(self, kernel: Kernel, cls: type) -> None:
-        self.line = 0
+        self.place = ""
         self._serializer = kernel.serializer("json")
         self._cls = cls
 
-    def decode(self, texts: Iterable[tuple[int, str]]) -> Iterator[object]:
-        for self.line, text in texts:
+    def decode(self, texts: Iterable[tuple[str, str]]) -> Iterator[object]:
+        for self.place, text in texts:
             yield self._serializer.loads(text.rstrip().encode(errors="surrogateescape"), self._cls)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from tplqueue import CacheQueue, Kernel, QueueClosed
+from tplqueue_adapters._pasted import duration
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.cli._options import Target, modules_argument, with_target
 from tplqueue_adapters.cli._signals import stop_requests
@@ -31,9 +32,9 @@ log = logging.getLogger("tplqueue.worker")
 @with_target
 @click.option("--parallelism", metavar="N", type=click.IntRange(1), show_default="8", help="How many jobs run at once.")
 @click.option(
-    "--lease", metavar="SECONDS", type=float, show_default="30", help="How soon a dead worker's jobs are free."
+    "--lease", metavar="DURATION", type=duration, show_default="30", help="How soon a dead worker's jobs are free."
 )
-@click.option("--grace", metavar="SECONDS", type=float, show_default="30", help="Running jobs' time at a stop.")
+@click.option("--grace", metavar="DURATION", type=duration, show_default="30", help="Running jobs' time at a stop.")
 @click.option("--until-empty", is_flag=True, help="Exit once the queue has no unfinished run.")
 @click.option("--metrics-port", metavar="PORT", type=click.IntRange(0, 65535), help="Serve Prometheus metrics.")
 @click.option("--metrics-host", metavar="HOST", default="127.0.0.1", help="The address to serve them on.")

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import re
 import stat
 import sys
 import tomllib
@@ -10,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from tplqueue.contracts import checked_config
+from tplqueue_adapters._pasted import duration, pasted_path, unquoted
 
-_SQLITE = "sqlite:///"
+_SQLITE = re.compile(r"sqlite(?:\+\w+)?:///(.*)", re.IGNORECASE)
+_DURATIONS = ("timeout", "lease", "pulse", "grace", "keep_finished", "keep_keys")
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
@@ -21,7 +24,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     on `sys.path`.
     """
     named = path or os.environ.get("TPLQUEUE_CONFIG")
-    files = [Path(named).expanduser().absolute()] if named else _candidates()
+    files = [pasted_path(named).absolute()] if named else _candidates()
     config = next(filter(None, map(_load, files)), None)
     if config is None and named:
         raise ValueError(f"{named} has no [tool.tplqueue] table")
@@ -40,8 +43,13 @@ def _candidates() -> list[Path]:
 def _load(file: Path) -> dict[str, Any] | None:
     try:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig"), parse_float=_number)
-        if file.name == "pyproject.toml" and (table := table.get("tool", {}).get("tplqueue")) is None:
-            return None
+        tools = table.get("tool")
+        ours = tools.get("tplqueue") if isinstance(tools, dict) else None
+        if file.name == "pyproject.toml" or (ours is not None and len(table) == 1):
+            if ours is None:
+                return None
+            table = ours
+        _read_durations(table)
         return _anchored(checked_config(table), file.parent.resolve())
     except OSError as error:
         raise ValueError(f"cannot read the configuration {file}: {error.strerror}") from None
@@ -56,13 +64,24 @@ def _number(text: str) -> float | None:
     return None if float(text) == math.inf else float(text)
 
 
+def _read_durations(table: object) -> None:
+    """Turn the likes of "5m" into seconds. Whatever has the wrong shape is left for `checked_config` to name."""
+    queues = table.get("queues") if isinstance(table, dict) else None
+    for name, options in queues.items() if isinstance(queues, dict) else ():
+        for key in _DURATIONS:
+            if isinstance(options, dict) and isinstance(options.get(key), str):
+                try:
+                    options[key] = duration(options[key])
+                except ValueError as error:
+                    raise ValueError(f"queues.{name}.{key}: {error}") from None
+
+
 def _anchored(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make what is relative mean the same from any working folder."""
-    url = config["cache"] or ""
-    path = url[len(_SQLITE) :]
+    sqlite = _SQLITE.fullmatch(unquoted(config["cache"] or ""))
     # What names no file is left for the cache to refuse.
-    if url.lower().startswith(_SQLITE) and path.strip() not in ("", ":memory:"):
-        config["cache"] = _SQLITE + os.path.join(folder, path)  # noqa: PTH118 (a Path would drop a trailing slash)
+    if sqlite and sqlite[1].strip() not in ("", ":memory:"):
+        config["cache"] = "sqlite:///" + os.path.join(folder, sqlite[1])  # noqa: PTH118 (Path drops a trailing slash)
     for name, options in config["observers"].items():
         if "path" in options:
             if not isinstance(options["path"], str):

@@ -1,0 +1,80 @@
+"""Files, paths, durations and ids as people really give them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.adapters.cli.support import complaint, work
+from tplqueue_adapters._pasted import duration
+
+STEP = ("enqueue", "test.step/v1", "-m", "tests.adapters.durable.helpers")
+STEPS = [{"label": 'zoë ], "'}, {"label": "b"}]
+
+
+@pytest.mark.parametrize("source", ["jobs.json", "-"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(STEPS),
+        "\ufeff\r\n " + json.dumps(STEPS, indent=2, ensure_ascii=False).replace("\n", "\r\n") + "\r\n",
+        "\n".join(json.dumps(step, indent=2) for step in STEPS),
+    ],
+    ids=["an array", "an indented array", "indented objects"],
+)
+def test_a_file_may_be_an_array_or_indented(store, tplqueue, source, text):
+    Path("jobs.json").write_bytes(text.encode())
+    tplqueue(*STEP, "--file", source, "--lane", "a", typed=text.encode())
+    assert work(store) == [step["label"] for step in STEPS]
+
+
+def test_an_empty_array_holds_no_payload(tplqueue):
+    assert "holds no payload" in tplqueue(*STEP, "--file", "-", typed="[ ]").stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "fault"),
+    [
+        (b'\n[{"label": "a"},\n{"label": 1}]', "line 3, item 2: Step.label"),
+        (b'[{"label": "a"}, {"label": "zo\xeb"}]', "line 1, item 2: "),
+        (b'\n[{"label": "a"},\n{"label": "b"}', "line 3: not valid JSON"),
+        (b'[{"label": "a"}]\n[{"label": "b"}]', "line 2: not valid JSON"),
+        (b'{\n"label": "a"\n}\n{\n"label"}', "line 5: not valid JSON"),
+        pytest.param(b"[" * 200_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_a_fault_in_an_array_is_placed_and_stores_nothing(tplqueue, client, data, fault):
+    Path("jobs.json").write_bytes(data)
+    assert fault in complaint(tplqueue(*STEP, "--file", "jobs.json", status=1))
+    assert client.statistics().runs == 0
+
+
+@pytest.mark.parametrize("form", ["~/{}", '"{}"', " {}\r"])
+def test_a_path_may_be_quoted_or_start_at_home(tplqueue, client, monkeypatch, tmp_path, form):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("jobs.jsonl").write_text('{"label": "a"}')
+    Path("other.toml").write_text('modules = ["tests.adapters.durable.helpers"]')
+    tplqueue(*STEP[:2], f"--file={form.format('jobs.jsonl')}", f"--config={form.format('other.toml')}")
+    assert client.statistics().runs == 1
+
+
+def test_a_quoted_memory_url_is_still_no_place_to_enqueue(tplqueue):
+    assert "vanish" in complaint(tplqueue(*STEP, '{"label": "a"}', "--cache", ' "memory://"', status=2))
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), (" 1.5 ", 1.5), ("90s", 90), ("250ms", 0.25), ("1h30m", 5400), ("2 Days, 1 hour", 176_400)],
+)
+def test_a_duration_may_have_units(text, seconds):
+    assert duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["1:30", "1,500", "1,5h", "1h30", "1 month", "1M", "soon", ""])
+def test_an_unclear_duration_is_refused(tplqueue, text):
+    assert "as in 90s or 1h30m" in complaint(tplqueue(*STEP, '{"label": "a"}', "--delay", text, status=2))
+
+
+def test_a_delay_with_a_unit_holds_the_run_back(tplqueue, client):
+    run_id = tplqueue(*STEP, '{"label": "a"}', "--delay", "1h").stdout.strip()
+    assert [job.waits_for for job in client.jobs(run_id)] == ["delay"]
