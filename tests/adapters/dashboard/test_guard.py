@@ -1,6 +1,7 @@
 """Who is let in."""
 
 import contextlib
+import mimetypes
 
 import pytest
 from starlette.applications import Starlette
@@ -105,3 +106,14 @@ def test_mounted_it_works_under_its_prefix_and_lets_the_server_stop_with_a_strea
             stream = streams.enter_context(site.open("GET", EVENTS, x_tplqueue_token=TOKEN))
             assert stream.readline() == b":\n"
         stream.read()  # which raises if the stream was cut off rather than ended
+
+
+def test_files_have_their_own_types_whatever_the_system_says(cache, monkeypatch):
+    types = {"/": "text/html", "/app.js": "text/javascript", "/base.css": "text/css", "/icon.svg": "image/svg+xml"}
+    mimetypes.init()
+    for suffix in (".html", ".js", ".css", ".svg"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    with serving(Dashboard(cache, token=TOKEN)) as site:
+        for path, expected in types.items():
+            with site.open("GET", path) as response:
+                assert response.headers.get_content_type() == expected

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -12,12 +11,12 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from tplqueue import CacheError, Kernel, RunNotFound
 from tplqueue.contracts import Cache, unknown
 from tplqueue_adapters.dashboard._feed import PAUSE, Feed, Topic
+from tplqueue_adapters.dashboard._files import PageFiles
 from tplqueue_adapters.dashboard._fleet import MOST_LISTED, Fleet
 from tplqueue_adapters.dashboard._guard import Guard, Rules
 
@@ -51,7 +50,7 @@ class Dashboard:
             routes=[
                 Route("/api/events", self._events),
                 Route("/api/runs/{id}/{action}", self._act, methods=["POST"]),
-                Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+                Mount("/", PageFiles()),
             ],
             middleware=[Middleware(Guard, self._rules)],
             exception_handlers={HTTPException: _refusal},
