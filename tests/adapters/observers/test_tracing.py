@@ -132,3 +132,9 @@ def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     with pytest.raises(PluginError, match="'otel' extra"):
         TracingMiddleware()
+
+
+def test_a_producer_span_that_is_told_its_queue_is_named_after_it(traces):
+    traces.middleware.headers(queue="mail")
+    [span] = traces.of_kind(SpanKind.PRODUCER)
+    assert (span.name, span.attributes["messaging.destination.name"]) == ("create mail", "mail")

@@ -1,10 +1,11 @@
 """Prometheus metrics."""
 
 import contextlib
+import copy
 import functools
 import logging
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tplqueue import Client, JobEvent, JobStatus
 from tplqueue.contracts import label
@@ -107,3 +108,32 @@ class PrometheusObserver(Closing):
         undo.callback(server.shutdown)
         self.port = server.server_port
         log.info("serving metrics on port %d of %s", self.port, host)
+
+
+_sharing = threading.Lock()
+_shared: dict[str, tuple[PrometheusObserver, set[object]]] = {}
+
+
+@functools.wraps(PrometheusObserver, updated=())  # a configuration is checked against this signature
+def shared_observer(**options: Any) -> PrometheusObserver:
+    """Build a queue's observer. Those with one port or registry keep the same metrics, until the last is closed."""
+    if not options.get("port") and options.get("registry") is None:
+        return PrometheusObserver(**options)
+    key = repr(sorted((name, value if isinstance(value, str | int) else id(value)) for name, value in options.items()))
+    with _sharing:
+        if key not in _shared:
+            _shared[key] = PrometheusObserver(**options), set()
+        original, users = _shared[key]
+        users.add(user := object())
+
+    def leave() -> None:
+        with _sharing:
+            users.remove(user)
+            if not users:
+                del _shared[key]
+                original.close()
+
+    observer = copy.copy(original)
+    observer._undo = contextlib.ExitStack()
+    observer._undo.callback(leave)
+    return observer

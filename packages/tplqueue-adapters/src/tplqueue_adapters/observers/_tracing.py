@@ -33,11 +33,14 @@ class TracingMiddleware:
     def tplqueue_middleware(self) -> list[Self]:
         return [self]
 
-    def headers(self) -> dict[str, str]:
+    def headers(self, queue: str | None = None) -> dict[str, str]:
         from opentelemetry import propagate, trace
 
         headers: dict[str, str] = {}
-        with self._tracer.start_as_current_span("create", kind=trace.SpanKind.PRODUCER, attributes=_about("create")):
+        name, attributes = "create", _about("create")
+        if queue is not None:
+            name, attributes["messaging.destination.name"] = f"create {queue}", queue
+        with self._tracer.start_as_current_span(name, kind=trace.SpanKind.PRODUCER, attributes=attributes):
             propagate.inject(headers)
         return headers
 

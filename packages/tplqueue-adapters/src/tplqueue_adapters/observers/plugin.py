@@ -5,6 +5,7 @@ from typing import Any
 
 from tplqueue import hookimpl
 from tplqueue_adapters import observers
+from tplqueue_adapters.observers._prometheus import shared_observer
 
 
 @hookimpl
@@ -14,5 +15,5 @@ def tplqueue_observers() -> dict[str, Callable[..., Any]]:
         "console": observers.ConsoleObserver,
         "audit": observers.AuditObserver,
         "profiling": observers.ProfilingObserver,
-        "prometheus": observers.PrometheusObserver,
+        "prometheus": shared_observer,
     }
