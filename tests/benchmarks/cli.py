@@ -21,6 +21,7 @@ def parse(argv):
     add("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     add("--database", choices=DATABASES, help="the only one for stored jobs (default: each)")
     add("--workflows", type=Path, metavar="FOLDER", help="real job graphs, for graphs and replay")
+    add("--musts", action="store_true", help="leave out the comparisons that are only reported")
     add("--rounds", type=int, default=3, metavar="N", help="turns of each contender (default: 3)")
     add("--scale", type=float, default=1.0, metavar="X", help="multiply every size by X")
     add("--json", type=Path, metavar="FILE", help="also write every round's figures here")
@@ -61,6 +62,8 @@ def run(args, settings):
     for name in args.names or BENCHMARKS:
         start = time.perf_counter()
         for comparison in BENCHMARKS[name](settings):
+            if args.musts and comparison.goal is None:
+                continue
             result = measure(comparison, args.rounds)
             print(f"\n{report.as_text(result)}", flush=True)
             results.append({"benchmark": name, **report.as_data(result)})

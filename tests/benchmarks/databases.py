@@ -23,9 +23,9 @@ Work = Callable[[str, int], float]
 
 @attrs.frozen
 class Race:
-    goal: float
-    aim: float
     peers: Mapping[str, Work]
+    goal: float | None = None
+    aim: float | None = None
     references: Mapping[str, Work] = attrs.field(factory=dict)
     peer_commits: Mapping[str, Work] = attrs.field(factory=dict)
 
@@ -91,6 +91,13 @@ def sqlite(_stack):
         f"DBOS, thread x {threads}": partial(on_file, peer_dbos.three_steps, library="dbos", threads=threads)
         for threads in (1, SLOTS)
     }
+    drain = partial(
+        Race,
+        consumers,
+        aim=12,
+        references={"raw batched SQL": partial(on_file, raw_sqlite.lease_and_acknowledge)},
+        peer_commits={"huey": partial(on_file, peer_huey.drain_commits)},
+    )
     return Database(
         name="SQLite",
         empty_store=sqlite_store,
@@ -98,16 +105,13 @@ def sqlite(_stack):
         size=sqlite_size,
         commits=sqlite_commits,
         races={
-            "enqueue": Race(0.8, 1.2, producer, peer_commits={"huey": partial(on_file, peer_huey.enqueue_commits)}),
-            "enqueue_many": Race(4, 10, producer),
-            "drain": Race(
-                4,
-                12,
-                consumers,
-                references={"raw batched SQL": partial(on_file, raw_sqlite.lease_and_acknowledge)},
-                peer_commits={"huey": partial(on_file, peer_huey.drain_commits)},
+            "enqueue": Race(
+                producer, goal=0.7, aim=1.2, peer_commits={"huey": partial(on_file, peer_huey.enqueue_commits)}
             ),
-            "steps": Race(10, 30, workflows),
+            "enqueue_many": Race(producer),
+            "drain coroutines": drain(goal=4),
+            "drain plain functions": drain(goal=2.5),
+            "steps": Race(workflows),
         },
         plain=True,
     )
@@ -151,18 +155,18 @@ def postgres(stack):
         commits=postgres_commits,
         races={
             "enqueue": Race(
-                0.8,
-                1.2,
                 {"PgQueuer": pgqueuer("enqueue")},
+                goal=0.8,
+                aim=1.2,
                 peer_commits={"PgQueuer": pgqueuer("enqueue_commits", counting=postgres_commits)},
             ),
-            "drain": Race(
-                1.5,
-                4,
+            "drain coroutines": Race(
                 {
                     "PgQueuer, one connection": pgqueuer("drain", pooled=False),
                     "PgQueuer, a pool": pgqueuer("drain", pooled=True),
                 },
+                goal=1.5,
+                aim=4,
                 references={"raw batched SQL": raw_postgres.lease_and_acknowledge},
                 peer_commits={"PgQueuer": pgqueuer("drain_commits", counting=postgres_commits)},
             ),

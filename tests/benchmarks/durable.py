@@ -57,7 +57,7 @@ def drain(settings):
             ours, commits = partial(stored.drain, plain=plain), partial(stored.drain_commits, plain=plain)
             references = {} if database.plain else {f"tplqueue, {kinds[True]}": partial(stored.drain, plain=True)}
             title = f"drain {jobs:,} no-op {kinds[plain]}"
-            yield from race(database, "drain", title, jobs, ours, commits, references=references)
+            yield from race(database, f"drain {kinds[plain]}", title, jobs, ours, commits, references=references)
 
 
 def steps(settings):

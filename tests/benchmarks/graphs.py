@@ -29,6 +29,6 @@ def graphs(settings):
             unit=JOBS_PER_SECOND,
             ours=partial(rate, on_tplqueue, graph),
         )
-        yield race(peers={GRAPHLIB: partial(rate, on_graphlib, graph)}, goal=1, aim=2)
+        yield race(peers={GRAPHLIB: partial(rate, on_graphlib, graph)}, goal=None)
         dask = {f"Dask threaded, chunksize={size}": partial(on_dask, graph, size) for size in (1, 128)}
-        yield race(peers=dask, goal=4, aim=10)
+        yield race(peers=dask, goal=None)

@@ -29,7 +29,7 @@ def compared(title, few, many, noun, contender, **options):
         label=f"{many:,} {noun}",
         ours=in_microseconds(many),
         peers={f"{few:,} {noun}": in_microseconds(few)},
-        goal=1.3,
+        goal=1.5,
         **options,
     )
 

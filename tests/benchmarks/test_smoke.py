@@ -54,6 +54,12 @@ def test_every_benchmark_runs_at_a_tiny_size_and_reaches_the_page(figures, tmp_p
     assert "beside huey" in "".join(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())
 
 
+def test_musts_leaves_out_what_is_only_reported(tmp_path):
+    path = tmp_path / "figures.json"
+    main(["observer", "suspending", "--musts", "--database=sqlite", "--scale=0.0001", "--rounds=1", f"--json={path}"])
+    assert [result["benchmark"] for result in json.loads(path.read_text())["results"]] == ["suspending"]
+
+
 def test_a_missing_peer_is_named_and_its_goal_is_not_judged():
     peers = {"absent": peer("peer_absent", "no_such_library", "drain")}
     result = measure(Comparison(title="work", unit=JOBS_PER_SECOND, ours=lambda: 12, peers=peers, goal=1), rounds=2)
