@@ -197,10 +197,6 @@ class Basket(list):
     owner: str = ""
 
 
-class Text(str):
-    pass
-
-
 class HomeMadeZone(tzinfo):
     def utcoffset(self, when):
         return timedelta(0)

@@ -40,7 +40,6 @@ from tests.adapters.serializer_samples import (
     Page,
     Patch,
     Point,
-    Text,
     User,
     UserId,
 )
@@ -169,11 +168,12 @@ REFUSED = [
     (True, int, "got bool"),
     (True, float, "got bool"),
     (True, Literal[1], "got bool"),
-    (Level.LOW, int, "got Level"),
+    (Colour.RED, str, "got Colour"),
     (Access(8), Access, "Access"),
-    (2**64, int, "64 bits"),
-    ([10**5000], list[int], "64 bits"),
-    (float("inf"), float, "finite"),
+    (2**64, Any, "64 bits"),
+    ([10**5000], list[int], "4300 digits"),
+    (float("inf"), Any, "finite"),
+    (float("nan"), float, "finite"),
     (datetime(2025, 1, 1, tzinfo=UTC), date, "got datetime"),
     (datetime(2025, 1, 1, tzinfo=HomeMadeZone()), datetime, "time zone"),
     ("abc", Sequence[str], "got str"),
@@ -181,10 +181,9 @@ REFUSED = [
     ({"a": [(1,)]}, Any, "['a'][0]: expected plain JSON data, got tuple"),
     ({1}, Any, "got set"),
     ({1: 2}, Any, "expected str, got int"),
-    (Text("a"), Any, "got Text"),
     ({"size": 1}, Options, "Options.day: this field is missing"),
     ({"day": date.min, "x": 1}, Options, "Options.x"),
-    (Box(1j), Box[complex], ".item: complex is not a type that can be stored"),
+    (Box(slice(1)), Box[slice], ".item: slice is not a type that can be stored"),
 ]
 
 

@@ -275,3 +275,18 @@ with tplqueue.BlockingQueue(tplqueue.ParallelQueue("q")) as queue:
 def test_blanks_and_quotes_around_a_cache_url_are_left_out(pasted):
     kernel = kernel_of(offering("mine", "tplqueue_caches", {"mine": lambda url: url}))
     assert kernel.cache(pasted.format("mine://a b/it's'")) == "mine://a b/it's'"
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda kernel: kernel.cache("memory://"),
+        lambda kernel: kernel.serializer("json"),
+        lambda kernel: kernel.retry_policy({"kind": "linear"}),
+        lambda kernel: kernel.observer("logging"),
+    ],
+)
+def test_with_core_alone_an_unknown_name_says_what_to_install(ask, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tplqueue_adapters", None)
+    with pytest.raises(ValueError, match=r"tplqueue-adapters.*pip install"):
+        ask(Kernel(entry_points=False))

@@ -10,7 +10,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from tplqueue import Kernel, Observer, RetryPolicy
-    from tplqueue.contracts import Cache, Middleware, Scheduler, Serializer
+    from tplqueue.contracts import Cache, Middleware, Scheduler, Serializer, StoredAs
 
 hookspec = pluggy.HookspecMarker("tplqueue")
 hookimpl = pluggy.HookimplMarker("tplqueue")
@@ -25,8 +25,16 @@ def tplqueue_retry_policies() -> Mapping[str, Callable[..., RetryPolicy]]:
 
 
 @hookspec
-def tplqueue_serializers() -> Mapping[str, Callable[[], Serializer]]:
-    """Return `{name: factory}`. The name is stored with each job, so it must not change."""
+def tplqueue_serializers() -> Mapping[str, Callable[..., Serializer]]:
+    """Return `{name: factory}`. The name is stored with each job, so it must not change.
+
+    A factory is called with nothing, or with the kernel if it requires a parameter named `kernel`.
+    """
+
+
+@hookspec
+def tplqueue_types() -> Mapping[type, StoredAs]:
+    """Return `{class: StoredAs(kind, dump, load)}`, for further classes that payloads and results may hold."""
 
 
 @hookspec
@@ -41,7 +49,7 @@ def tplqueue_payload_handlers() -> Iterable[Callable[..., Any]]:
 
 @hookspec
 def tplqueue_schedulers(kernel: Kernel) -> Iterable[Scheduler]:
-    """Return the steps that a worker takes each cycle. Called once, as the worker starts."""
+    """Return the steps that a cache queue takes each cycle. Called once, as it starts to work."""
 
 
 @hookspec

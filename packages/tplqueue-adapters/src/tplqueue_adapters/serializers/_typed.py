@@ -9,16 +9,17 @@ from tplqueue_adapters._text import printable
 from tplqueue_adapters.serializers._codec.compare import require_same
 from tplqueue_adapters.serializers._codec.refusal import TOO_BIG, Refusal, name_of
 from tplqueue_adapters.serializers._codec.registry import Shapes
-from tplqueue_adapters.serializers._codec.shape import new_trail
+from tplqueue_adapters.serializers._codec.shape import StoredAsOf, new_trail
 
 
 class TypedSerializer:
     """`write` and `read` carry plain JSON data exactly, and refuse it when it is nested too deeply."""
 
-    def __init__(self, write: Callable[[Any], bytes], read: Callable[[bytes], Any]) -> None:
+    def __init__(self, write: Callable[[Any], bytes], read: Callable[[bytes], Any], stored_as: StoredAsOf) -> None:
         self._write = write
         self._read = read
-        self._shape_of = Shapes().of
+        self._shape_of = Shapes(stored_as).of
+        self._stored_as = stored_as
 
     def dumps(self, value: Any, kind: Any) -> bytes:
         try:
@@ -28,7 +29,7 @@ class TypedSerializer:
             if len(data) > MOST_BYTES:
                 raise Refusal(TOO_BIG)
             # Constructors, converters and validators run on the way back, and may change what they are given.
-            require_same(value, shape.load(plain))
+            require_same(value, shape.load(plain), self._stored_as)
         except Exception as error:
             raise _explain("store", kind, error) from _cause(error)
         return data

@@ -1,4 +1,4 @@
-"""The one place that talks to pluggy."""
+"""Registers plugins with pluggy, which checks them against the hooks."""
 
 import types
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import pluggy
 
 from tplqueue import hookspecs
-from tplqueue._graph.rules import summary
+from tplqueue._plugins.calling import Answers, Implementation, ask
 from tplqueue._plugins.loading import members
 from tplqueue._plugins.services import title
 from tplqueue.contracts.errors import PluginError
@@ -21,15 +21,16 @@ def _name(plugin: object) -> str:
 
 
 class Hooks:
-    """Registers plugins and calls them one by one, so that every error can name its culprit."""
+    """The plugins, and their implementations of each hook in the order of registration."""
 
     def __init__(self) -> None:
         self.plugins: list[object] = []
+        self._implementations: list[Implementation] = []
         self._manager = pluggy.PluginManager("tplqueue")
         self._manager.add_hookspecs(hookspecs)
 
-    def add(self, plugin: object) -> None:
-        """Register a plugin's hook implementations."""
+    def add(self, plugin: object) -> set[str]:
+        """Register a plugin's hook implementations, and return the names of those hooks."""
         # pluggy is shown the functions alone, since looking at other attributes would wake a lazy proxy.
         functions = types.ModuleType(title(plugin))
         hooks = set()
@@ -53,26 +54,24 @@ class Hooks:
         except pluggy.PluginValidationError as error:
             self.remove(plugin)
             raise PluginError(f"the plugin {title(plugin)} does not fit its hook: {error}") from error
+        self._implementations += [
+            Implementation(title(plugin), hook, marked)
+            for hook in hooks
+            for marked in getattr(self._manager.hook, hook).get_hookimpls()
+            if marked.plugin is functions
+        ]
+        return hooks
 
     def remove(self, plugin: object) -> None:
         """Forget the plugin that was added last."""
         self._manager.unregister(name=_name(plugin))
+        self._implementations = [each for each in self._implementations if each.marked.plugin_name != _name(plugin)]
         self.plugins.pop()
 
-    def ask(self, plugin: object, hook: str, **arguments: object) -> Any:
-        """Return one plugin's answer to a hook, or `None` if it has none."""
-        for implementation in getattr(self._manager.hook, hook).get_hookimpls():
-            if implementation.plugin_name == _name(plugin):
-                try:
-                    return implementation.function(*(arguments[name] for name in implementation.argnames))
-                except PluginError:
-                    raise
-                except Exception as error:
-                    raise PluginError(f"{hook} of the plugin {title(plugin)} raised {summary(error)}") from error
-        return None
+    def ask(self, hook: str, **arguments: object) -> Answers:
+        """Yield every answer to a hook, with its plugin's name."""
+        return ask([each for each in self._implementations if each.hook == hook], arguments)
 
     def ask_all(self, hook: str, **arguments: object) -> Iterator[Any]:
-        """Yield every answer to a hook, in the order of registration."""
-        for plugin in list(self.plugins):
-            if (answer := self.ask(plugin, hook, **arguments)) is not None:
-                yield answer
+        """Yield every answer to a hook."""
+        return (answer for _, answer in self.ask(hook, **arguments))

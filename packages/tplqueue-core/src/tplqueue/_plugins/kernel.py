@@ -12,12 +12,12 @@ from tplqueue._plugins.config import check_against_plugins
 from tplqueue._plugins.handlers import is_handler
 from tplqueue._plugins.hooks import Hooks
 from tplqueue._plugins.registry import Registry
-from tplqueue._plugins.services import parameters, supply, title
+from tplqueue._plugins.services import parameters, requires, supply, title
 from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.errors import PluginError
 from tplqueue.contracts.retry import RetryPolicy, RetrySpec
-from tplqueue.contracts.serializer import Serializer
+from tplqueue.contracts.serializer import Serializer, StoredAs
 from tplqueue.contracts.values import unknown
 
 T = TypeVar("T")
@@ -65,16 +65,15 @@ class Kernel:
         Adding the same thing again changes nothing, and neither does adding one that is refused.
         """
         thing: Any = loading.imported(plugin) if isinstance(plugin, str) else plugin
-        if is_handler(thing) or inspect.isroutine(thing) or isinstance(thing, functools.partial):
-            self._registry = self._registry.with_handler(thing)
-        elif isinstance(thing, type) and hasattr(thing, "payload_id"):
-            self._registry = self._registry.with_payload(thing)
+        is_function = is_handler(thing) or inspect.isroutine(thing) or isinstance(thing, functools.partial)
+        if is_function or (isinstance(thing, type) and hasattr(thing, "payload_id")):
+            self._registry = self._registry.with_own(thing)
         elif type(thing) in _NO_PLUGINS:
             raise TypeError(f"register one handler, payload class, module or plugin at a time, not {thing!r:.200}")
         elif not any(known is thing for known in self._hooks.plugins):
-            self._hooks.add(thing)
+            implemented = self._hooks.add(thing)
             try:
-                self._registry = self._registry.with_plugin(thing, self._hooks)
+                self._registry = self._registry.with_plugin(thing, self._hooks, implemented)
             except BaseException:
                 self._hooks.remove(thing)
                 raise
@@ -131,8 +130,13 @@ class Kernel:
     def serializer(self, name: str = "json") -> Serializer:
         """Return the serializer that a plugin offers under `name`."""
         if name not in self._serializers:
-            self._serializers[name] = self._registry.serializers.find(name)()
+            factory = self._registry.serializers.find(name)
+            self._serializers[name] = factory(kernel=self) if requires(factory, "kernel") else factory()
         return self._serializers[name]
+
+    def stored_as(self, cls: type) -> StoredAs | None:
+        """Return how a plugin says to store `cls`, if one does. This is for serializers."""
+        return self._registry.types.values.get(cls)
 
     def cache(self, url: str) -> Cache:
         """Build the cache for a URL. It connects on first use. Blanks and quotes around the URL are left out."""
@@ -149,14 +153,12 @@ class Kernel:
     async def lifespan(self) -> AsyncIterator[None]:
         """Hold every plugin's lifespan. A worker does this itself; around an in-memory queue, enter it yourself."""
         async with contextlib.AsyncExitStack() as stack:
-            for plugin in list(self._hooks.plugins):
-                if (lifespan := self._hooks.ask(plugin, "tplqueue_lifespan", kernel=self)) is None:
-                    continue
+            for plugin, lifespan in self._hooks.ask("tplqueue_lifespan", kernel=self):
                 if not isinstance(lifespan, contextlib.AbstractAsyncContextManager):
                     if inspect.iscoroutine(lifespan):
                         lifespan.close()
                     advice = "put @contextlib.asynccontextmanager under @tplqueue.hookimpl"
-                    raise PluginError(f"the lifespan of {title(plugin)} is no async context manager; {advice}")
+                    raise PluginError(f"the lifespan of {plugin} is no async context manager; {advice}")
                 await stack.enter_async_context(lifespan)
             yield
 

@@ -1,6 +1,7 @@
 """Everything that plugins have contributed."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -16,7 +17,15 @@ from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.errors import PluginError
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import NoRetry, RetryPolicy
-from tplqueue.contracts.serializer import Serializer
+from tplqueue.contracts.serializer import Serializer, StoredAs
+
+_TABLES = {
+    "tplqueue_retry_policies": "policies",
+    "tplqueue_serializers": "serializers",
+    "tplqueue_types": "types",
+    "tplqueue_caches": "caches",
+    "tplqueue_observers": "observers",
+}
 
 
 def _core_policies() -> Table[Callable[..., RetryPolicy]]:
@@ -28,12 +37,15 @@ class Registry:
     """An immutable snapshot, so a plugin that is refused leaves nothing behind and readers need no lock."""
 
     policies: Table[Callable[..., RetryPolicy]] = attrs.field(factory=_core_policies)
-    serializers: Table[Callable[[], Serializer]] = attrs.field(factory=lambda: Table("serializer"))
+    serializers: Table[Callable[..., Serializer]] = attrs.field(factory=lambda: Table("serializer"))
+    types: Table[StoredAs] = attrs.field(factory=lambda: Table("type"))
     caches: Table[Callable[[str], Cache]] = attrs.field(factory=lambda: Table("cache URL scheme"))
     observers: Table[Callable[..., Observer]] = attrs.field(factory=lambda: Table("observer"))
     handlers: Table[Handler] = attrs.field(factory=lambda: Table("payload id"))
     payloads: Table[type] = attrs.field(factory=lambda: Table("payload id"))
     middleware: tuple[Middleware, ...] = ()
+    own: tuple[Any, ...] = ()
+    """The handlers and payload classes that no wrapper of a hook can take away."""
 
     def with_payload(self, cls: type) -> "Registry":
         """Add a payload class."""
@@ -53,27 +65,44 @@ class Registry:
             registry = registry.with_payload(cls)
         return registry
 
-    def with_plugin(self, plugin: object, hooks: Hooks) -> "Registry":
-        """Add a plugin's handlers, and its answers to the hooks that need no running worker."""
-        name = title(plugin)
-        middleware = _listed(plugin, hooks, "tplqueue_middleware")
-        for each in middleware:
-            if isinstance(each, type):
-                raise PluginError(f"the middleware {title(each)} of {name} is a class; return an instance of it")
-            if not (callable(getattr(each, "headers", None)) and callable(getattr(each, "around", None))):
-                raise PluginError(f"the middleware {title(each)} of {name} needs both headers() and around(job)")
-        registry = attrs.evolve(
-            self,
-            policies=self.policies.extended(hooks.ask(plugin, "tplqueue_retry_policies"), name),
-            serializers=self.serializers.extended(hooks.ask(plugin, "tplqueue_serializers"), name),
-            caches=self.caches.extended(hooks.ask(plugin, "tplqueue_caches"), name),
-            observers=self.observers.extended(hooks.ask(plugin, "tplqueue_observers"), name),
-            middleware=(*self.middleware, *middleware),
-        )
-        held: list[Any] = [member for _, member in members(plugin) if is_handler(member)]
-        for fn in held + _listed(plugin, hooks, "tplqueue_payload_handlers"):
-            registry = registry.with_handler(fn)
-        return registry
+    def with_own(self, thing: Any) -> "Registry":
+        """Add a handler or payload class that did not come from a hook."""
+        is_payload = isinstance(thing, type) and not is_handler(thing)
+        registry = self.with_payload(thing) if is_payload else self.with_handler(thing)
+        return attrs.evolve(registry, own=self.own if thing in self.own else (*self.own, thing))
+
+    def with_plugin(self, plugin: object, hooks: Hooks, implemented: Collection[str]) -> "Registry":
+        """Add a plugin's handlers, and gather its hooks' answers anew: it may come before others, or wrap them."""
+        changes: dict[str, Any] = {}
+        for hook, field in _TABLES.items():
+            if hook in implemented:
+                changes[field] = getattr(Registry(), field)
+                for name, claims in hooks.ask(hook):
+                    changes[field] = changes[field].extended(claims, name)
+        if "tplqueue_middleware" in implemented:
+            changes["middleware"] = tuple(_middleware(hooks))
+        registry = attrs.evolve(self, **changes)
+        for cls, stored_as in registry.types.values.items():
+            if not (isinstance(cls, type) and isinstance(stored_as, StoredAs)):
+                name = registry.types.claimants[cls]
+                raise PluginError(
+                    f"tplqueue_types of {name} must map a class to a StoredAs, not {cls!r} to {stored_as!r}"
+                )
+        own = [member for _, member in members(plugin) if is_handler(member)]
+        hooked = []
+        if "tplqueue_payload_handlers" in implemented:
+            own, hooked = [*self.own, *own], [fn for _, fn in _listed(hooks, "tplqueue_payload_handlers")]
+            registry = attrs.evolve(registry, handlers=Registry().handlers, payloads=Registry().payloads, own=())
+        return functools.reduce(Registry.with_handler, hooked, functools.reduce(Registry.with_own, own, registry))
+
+
+def _middleware(hooks: Hooks) -> Iterator[Middleware]:
+    for name, each in _listed(hooks, "tplqueue_middleware"):
+        if isinstance(each, type):
+            raise PluginError(f"the middleware {title(each)} of {name} is a class; return an instance of it")
+        if not (callable(getattr(each, "headers", None)) and callable(getattr(each, "around", None))):
+            raise PluginError(f"the middleware {title(each)} of {name} needs both headers() and around(job)")
+        yield each
 
 
 def _payload_classes(handler: Handler) -> dict[str, type]:
@@ -85,8 +114,8 @@ def _payload_classes(handler: Handler) -> dict[str, type]:
         raise PluginError(f"the handler {handler.title} cannot be routed to: {error}") from None
 
 
-def _listed(plugin: object, hooks: Hooks, hook: str) -> list[Any]:
-    answer = hooks.ask(plugin, hook)
-    if not isinstance(answer, Iterable | None):
-        raise PluginError(f"{hook} of the plugin {title(plugin)} must return a list, not {answer!r}")
-    return list(answer or ())
+def _listed(hooks: Hooks, hook: str) -> Iterator[tuple[str, Any]]:
+    for name, answer in hooks.ask(hook):
+        if not isinstance(answer, Iterable):
+            raise PluginError(f"{hook} of the plugin {name} must return a list, not {answer!r}")
+        yield from ((name, each) for each in answer)

@@ -48,6 +48,14 @@ def signature(fn: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(fn)
 
 
+def requires(fn: Callable[..., Any], name: str) -> bool:
+    """Whether `fn` has a parameter of that name, with no default."""
+    try:
+        return signature(fn).parameters[name].default is inspect.Parameter.empty
+    except (KeyError, ValueError):  # a built-in may have no signature
+        return False
+
+
 def parameters(fn: Callable[..., Any], *, skip: int = 0) -> list[inspect.Parameter]:
     """Return a function's named parameters, less the first `skip`, with their annotations evaluated."""
     try:

@@ -1,7 +1,8 @@
 """Names that plugins claim."""
 
+import importlib.util
 from collections.abc import Mapping
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tplqueue.contracts.errors import PluginError
 from tplqueue.contracts.values import unknown
@@ -14,13 +15,11 @@ class Table(Generic[V]):
 
     def __init__(self, what: str) -> None:
         self.what = what
-        self.values: dict[str, V] = {}
-        self.claimants: dict[str, str] = {}
+        self.values: dict[Any, V] = {}
+        self.claimants: dict[Any, str] = {}
 
-    def extended(self, claims: Mapping[str, V] | None, claimant: str) -> "Table[V]":
+    def extended(self, claims: Mapping[Any, V], claimant: str) -> "Table[V]":
         """Return a table with these claims too. A second, different claim on a name is an error."""
-        if claims is None:
-            return self
         if not isinstance(claims, Mapping):
             raise PluginError(f"{claimant} must give a mapping from each {self.what} to its factory, not {claims!r}")
         for name, value in claims.items():
@@ -34,5 +33,10 @@ class Table(Generic[V]):
     def find(self, name: str) -> V:
         """Return what `name` stands for."""
         if name not in self.values:
-            raise ValueError(f"{unknown(self.what, name, self.values)} (is the package that adds it installed?)")
+            advice = "is the package that adds it installed?"
+            if importlib.util.find_spec("tplqueue_adapters") is None:
+                advice = (
+                    'the standard ones are in tplqueue-adapters: run `pip install ".[all]"` in a checkout of tplqueue'
+                )
+            raise ValueError(f"{unknown(self.what, name, self.values)} ({advice})")
         return self.values[name]

@@ -7,7 +7,7 @@ from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import RetrySpec, backing_off_with
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
-from tplqueue.contracts.serializer import MOST_BYTES, Serializer
+from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
 from tplqueue.contracts.values import Duration, label, limit, seconds, unknown
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Scheduler",
     "Serializer",
     "Stage",
+    "StoredAs",
     "Tally",
     "Transaction",
     "backing_off_with",

@@ -1,9 +1,24 @@
 """What a serializer is."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
+
+import attrs
 
 MOST_BYTES = 16 * 2**20
 """The limit on an encoded payload or result. Core enforces it, and a serializer may give up as soon as it is passed."""
+
+
+@attrs.frozen
+class StoredAs:
+    """How to store a class that serializers do not know: as a value of a type that they do."""
+
+    kind: Any
+    """The type that stands for it in the store, such as `str` or `tuple[Decimal, str]`."""
+    dump: Callable[[Any], Any]
+    """Turns an instance into a value of that type."""
+    load: Callable[[Any], Any]
+    """Turns that value into an instance again."""
 
 
 class Serializer(Protocol):
@@ -14,7 +29,7 @@ class Serializer(Protocol):
     """
 
     def dumps(self, value: Any, kind: Any) -> bytes:
-        """Encode `value`. Raise `SerializationError`, naming the field, unless `loads` would give it back as it is."""
+        """Encode `value`. Raise `SerializationError`, naming the field, unless `loads` would give back its equal."""
 
     def loads(self, data: bytes, kind: Any) -> Any:
         """Decode a value of type `kind`. Raise `SerializationError`, naming the field, rather than coerce."""

@@ -1,27 +1,32 @@
 """Checks that a loaded copy is the same as its original, whatever its class means by `==`."""
 
 import dataclasses
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
 import attrs
 
+from tplqueue_adapters.serializers._codec.adapted import standard
 from tplqueue_adapters.serializers._codec.layouts import is_model, is_record
 from tplqueue_adapters.serializers._codec.records import UNSET
 from tplqueue_adapters.serializers._codec.refusal import Refusal, shown
 from tplqueue_adapters.serializers._codec.scalars import SCALARS
+from tplqueue_adapters.serializers._codec.shape import StoredAsOf
+from tplqueue_adapters.serializers._codec.stand_ins import plain_value
 
-_COLLECTIONS = frozenset({list, tuple, deque, set, frozenset, dict, OrderedDict})
+_COLLECTIONS = frozenset({list, tuple, deque, set, frozenset, dict, OrderedDict, Counter})
 
 
-def require_same(value: Any, copy: Any) -> None:
+def require_same(value: Any, copy: Any, stored_as: StoredAsOf) -> None:
     if value is copy:
         return
-    cls: Any = type(value)
     if type(value) is not type(copy):
-        raise _changed(value, copy)
+        if type(plain := plain_value(value)) is not type(copy):
+            raise _changed(value, copy)
+        value = plain
+    cls: Any = type(value)
     if cls in _COLLECTIONS:
         if len(value) != len(copy):
             raise _changed(value, copy)
@@ -36,21 +41,26 @@ def require_same(value: Any, copy: Any) -> None:
         for index, (item, twin) in enumerate(pairs):
             try:
                 if keyed:
-                    require_same(item[0], twin[0])
-                    require_same(item[1], twin[1])
+                    require_same(item[0], twin[0], stored_as)
+                    require_same(item[1], twin[1], stored_as)
                 elif item is not twin:
-                    require_same(item, twin)
+                    require_same(item, twin, stored_as)
             except Refusal as refusal:
                 refusal.at_item(item[0] if keyed else index)
                 raise
+    elif cls not in SCALARS and (adapter := stored_as(cls) or standard(cls)):
+        # The class may have no == of its own, or one that gives an array.
+        if cls.__eq__ is not object.__eq__ and (value == copy) is False:
+            raise _changed(value, copy)
+        require_same(adapter.dump(value), adapter.dump(copy), stored_as)
     elif (layout := _layout(cls)) is not None:
         names, slots = layout
         try:
             for name in names:
                 if (item := getattr(value, name, UNSET)) is not (twin := getattr(copy, name, UNSET)):
-                    require_same(item, twin)
+                    require_same(item, twin, stored_as)
             for name in _other_state(value, names) + slots:
-                _require_rebuilt(getattr(value, name, UNSET), getattr(copy, name, UNSET))
+                _require_rebuilt(getattr(value, name, UNSET), getattr(copy, name, UNSET), stored_as)
         except Refusal as refusal:
             refusal.at_field(name)
             raise
@@ -94,12 +104,12 @@ def _other_state(value: Any, names: tuple[str, ...]) -> list[str]:
     ]
 
 
-def _require_rebuilt(item: Any, twin: Any) -> None:
+def _require_rebuilt(item: Any, twin: Any, stored_as: StoredAsOf) -> None:
     """An attribute that is no field is not stored. The constructor must make it again, and the same if it is data."""
     if twin is UNSET and item is not UNSET:
         raise Refusal("this attribute is not a field, so it would be lost; declare it as one")
     if type(item) in SCALARS or type(item) in _COLLECTIONS:
-        require_same(item, twin)
+        require_same(item, twin, stored_as)
 
 
 def _changed(value: Any, copy: Any) -> Refusal:

@@ -6,6 +6,7 @@ from typing import Any
 from tplqueue_adapters.serializers._codec.refusal import Refusal, mismatch, shown
 from tplqueue_adapters.serializers._codec.scalars import INT, SCALAR, STR
 from tplqueue_adapters.serializers._codec.shape import Shape, Trail, enter
+from tplqueue_adapters.serializers._codec.stand_ins import plain_value
 
 _INT_KEY = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
@@ -155,10 +156,10 @@ class PlainData(Shape):
         self._shapes |= {list: Array(list, self).dump, dict: Dictionary(dict, STR, self).dump}
 
     def dump(self, value: Any, trail: Trail) -> Any:
-        dump = self._shapes.get(type(value))
+        dump = self._shapes.get(type(value)) or self._shapes.get(type(value := plain_value(value)))
         if dump is None:
             refusal = mismatch("plain JSON data", value)
-            raise Refusal(f"{refusal}; declare its type, in the field's annotation or the payload's result_type")
+            raise Refusal(f"{refusal}; declare its type, in an annotation or the payload's result_type")
         return dump(value, trail)
 
     def load(self, plain: Any) -> Any:

@@ -4,12 +4,17 @@ import dataclasses
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NotRequired, Required, TypeVar, get_args, get_origin, get_type_hints
+from enum import Enum
+from functools import partial
+from types import UnionType
+from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import attrs
 
 from tplqueue_adapters.serializers._codec.refusal import Refusal
 
+OR_ITS_VALUE = object()
+"""Marks an enum where the value of a member may stand in its place."""
 _WITH_CONTENTS = (list, tuple, deque, dict, set, frozenset, str, bytes, bytearray, int, float)
 
 
@@ -47,7 +52,8 @@ def fields_of(kind: Any) -> list[Field]:
     if is_model(cls):
         if not cls.__pydantic_complete__:
             cls.model_rebuild()
-        return [Field(name, f.annotation, f.is_required(), name) for name, f in cls.model_fields.items()]
+        held = _with_enum_values if cls.model_config.get("use_enum_values") else lambda kind: kind
+        return [Field(name, held(f.annotation), f.is_required(), name) for name, f in cls.model_fields.items()]
     if issubclass(cls, _WITH_CONTENTS) and not (is_namedtuple(cls) or is_typed_dict(cls)):
         raise Refusal(f"{cls.__name__} extends a built-in type whose contents would be lost; keep them in a field")
     hint = _Hints(kind)
@@ -68,8 +74,19 @@ def fields_of(kind: Any) -> list[Field]:
             for f in dataclasses.fields(cls)
         ]
     if is_typed_dict(cls):
-        return [_key(cls, name, hint(name)) for name in cls.__annotations__]
+        return [_key(cls, name, hint(name)) for name in _annotations(cls)]
     return [Field(name, hint(name), name not in cls._field_defaults, name) for name in cls._fields]
+
+
+def _with_enum_values(kind: Any) -> Any:
+    """What a field holds under pydantic's `use_enum_values`: the same type, with each enum in it marked."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is None and isinstance(kind, type) and issubclass(kind, Enum):
+        return Annotated[kind, OR_ITS_VALUE]
+    if origin is Literal or (held := tuple(map(_with_enum_values, arguments))) == arguments:
+        return kind
+    generic: Any = Union if origin is UnionType else origin
+    return generic[held]
 
 
 def _key(cls: Any, name: str, kind: Any) -> Field:
@@ -84,18 +101,34 @@ def maker_of(cls: Any, fields: list[Field]) -> Callable[[dict[str, Any]], Any]:
         if cls.__pydantic_root_model__:
             return lambda values: cls(**values)
         return lambda values: cls.model_validate(values, by_alias=False, by_name=True)
+    construct = partial(_validate, cls) if _is_pydantic_dataclass(cls) else cls
     if all(field.parameter == field.name for field in fields):
-        return lambda values: cls(**values)
+        return lambda values: construct(**values)
 
     def make(values: dict[str, Any]) -> Any:
         given = [field for field in fields if field.name in values]
-        instance = cls(**{field.parameter: values[field.name] for field in given if field.parameter})
+        instance = construct(**{field.parameter: values[field.name] for field in given if field.parameter})
         for field in given:
             if field.parameter is None:
                 object.__setattr__(instance, field.name, values[field.name])
         return instance
 
     return make
+
+
+def _is_pydantic_dataclass(cls: type) -> bool:
+    pydantic = sys.modules.get("pydantic.dataclasses")
+    return pydantic is not None and bool(pydantic.is_pydantic_dataclass(cls))
+
+
+def _validate(cls: Any, /, **values: Any) -> Any:
+    """Do what the constructor of a pydantic dataclass does, but by the fields' names and not their aliases."""
+    from pydantic_core import ArgsKwargs
+
+    instance = cls.__new__(cls)
+    arguments = ArgsKwargs((), values)
+    cls.__pydantic_validator__.validate_python(arguments, self_instance=instance, by_alias=False, by_name=True)
+    return instance
 
 
 class _Hints:
@@ -129,6 +162,10 @@ class _Hints:
 
 
 def _annotations(cls: type) -> Mapping[str, Any]:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
     return getattr(cls, "__annotations__", {})
 
 

@@ -3,7 +3,7 @@
 Not with cattrs: its ready-made hooks coerce and follow subclasses, and with those replaced none of it is left.
 """
 
-from collections import OrderedDict, abc, deque
+from collections import Counter, OrderedDict, abc, deque
 from datetime import date, datetime
 from enum import Enum
 from functools import lru_cache
@@ -23,15 +23,16 @@ from typing import (
 )
 
 from tplqueue_adapters.serializers._codec import scalars
+from tplqueue_adapters.serializers._codec.adapted import Adapted, standard
 from tplqueue_adapters.serializers._codec.containers import Array, Dictionary, FixedTuple, PlainData
-from tplqueue_adapters.serializers._codec.layouts import is_record, resolve, substitute
+from tplqueue_adapters.serializers._codec.layouts import OR_ITS_VALUE, is_record, resolve, substitute
 from tplqueue_adapters.serializers._codec.records import Record
 from tplqueue_adapters.serializers._codec.refusal import Refusal, name_of
-from tplqueue_adapters.serializers._codec.shape import Shape
+from tplqueue_adapters.serializers._codec.shape import Shape, StoredAsOf
 from tplqueue_adapters.serializers._codec.unions import OneOf
 
 _WRAPPERS = (Annotated, Final, Required, NotRequired)
-_CONCRETE = (list, tuple, set, frozenset, deque, dict, OrderedDict)
+_CONCRETE = (list, tuple, set, frozenset, deque, dict, OrderedDict, Counter)
 _ABSTRACT: dict[Any, tuple[type, ...]] = {
     abc.Iterable: (list, tuple, set, frozenset),
     abc.Collection: (list, tuple, set, frozenset),
@@ -54,7 +55,8 @@ _PYDANTIC = {
 class Shapes:
     """Builds the shape of each type once. Any thread may ask."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored_as: StoredAsOf) -> None:
+        self._stored_as = stored_as
         self._build_once = lru_cache(maxsize=None)(self._build)
 
     def of(self, kind: Any) -> Shape:
@@ -75,6 +77,8 @@ class Shapes:
             return self._union(kind)
         if origin is Literal:
             return scalars.literal(name_of(kind), arguments)
+        if origin is Annotated and arguments[1] is OR_ITS_VALUE:
+            return scalars.enum(arguments[0], or_its_value=True)
         if origin in _WRAPPERS and arguments:
             return self.of(arguments[0])
         if isinstance(kind, NewType):
@@ -85,10 +89,15 @@ class Shapes:
             return self._alias(origin, arguments)
         raise Refusal(
             f"{name_of(kind)} is not a type that can be stored; "
-            "use a standard value type, an attrs class, a dataclass or a pydantic model"
+            "use a standard value type, an attrs class, a dataclass or a pydantic model, "
+            "or say how to store it in a tplqueue_types hook"
         )
 
     def _of_class(self, kind: Any, cls: Any, arguments: tuple[Any, ...]) -> Shape | None:
+        if stored_as := self._stored_as(cls):
+            if cls in scalars.SCALARS or cls in _CONCRETE:
+                raise Refusal(f"{cls.__name__} has a stored form of its own; take it out of the tplqueue_types hook")
+            return Adapted(cls, stored_as, self.of)
         if cls is Any or cls is object:
             return PlainData()
         if cls is UnionType:
@@ -102,11 +111,15 @@ class Shapes:
             return OneOf(" or ".join(member.name for member in members), lambda: members)
         if cls in scalars.SCALARS:
             return scalars.SCALARS[cls]
+        if stored_as := standard(cls):
+            return Adapted(cls, stored_as, self.of)
         if issubclass(cls, Enum):
             return scalars.enum(cls)
         return Record(kind, self.of) if is_record(cls) else None
 
     def _collection(self, cls: type, arguments: tuple[Any, ...]) -> Shape:
+        if cls is Counter:
+            return Dictionary(cls, self.of(arguments[0] if arguments else Any), scalars.INT)
         if issubclass(cls, dict):
             key, item = arguments or (Any, Any)
             return Dictionary(cls, self.of(key), self.of(item))

@@ -2,7 +2,9 @@
 
 import base64
 import math
+import re
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, Flag
@@ -17,6 +19,15 @@ from tplqueue.contracts import MOST_BYTES
 from tplqueue_adapters.serializers._codec import times
 from tplqueue_adapters.serializers._codec.refusal import TOO_BIG, Refusal, mismatch, shown
 from tplqueue_adapters.serializers._codec.shape import Shape, Trail, new_trail
+from tplqueue_adapters.serializers._codec.stand_ins import plain_value
+
+EXACT = ContextVar("exact", default=False)
+"""Set while a union asks which member holds the data as it is: no int is then read from 3.0, nor a number from text."""
+_SHORT_INTS = range(-(2**63), 2**64)
+"""The ints that orjson reads exactly."""
+_MOST_DIGITS = 4300  # Python's own limit on turning an int into text
+_TOO_LONG = 10**_MOST_DIGITS
+_DIGITS = re.compile(rf"-?[1-9][0-9]{{0,{_MOST_DIGITS - 1}}}")
 
 
 class Native(Shape):
@@ -30,7 +41,9 @@ class Native(Shape):
     def dump(self, value: Any, trail: Trail) -> Any:
         cls = type(value)
         if cls not in self.classes:
-            raise mismatch(self.name, value)
+            if type(plain := plain_value(value)) not in self.classes:
+                raise mismatch(self.name, value)
+            return self.dump(plain, trail)
         if cls is str:
             trail.room -= len(value)
             if trail.room < 0:
@@ -38,8 +51,8 @@ class Native(Shape):
             if not value.isascii():
                 _require_unicode(value)
         elif cls is int:
-            if not -(2**63) <= value < 2**64:
-                raise Refusal(f"the int {shown(value)} does not fit in 64 bits; use Decimal or str")
+            if value not in _SHORT_INTS:
+                raise Refusal(f"the int {shown(value)} does not fit in 64 bits; declare it as an int")
         elif cls is float and not math.isfinite(value):
             raise Refusal(f"{value} is not a finite number; use None or str")
         return value
@@ -51,15 +64,45 @@ class Native(Shape):
 
 
 class Whole(Native):
-    """An int, which is also read from a float such as 3.0, as pandas writes a column that has gaps."""
+    """An int. A long one is stored as text. It is also read from 3.0, as pandas writes a column that has gaps."""
+
+    def dump(self, value: Any, trail: Trail) -> Any:
+        if type(value) is not int:
+            return super().dump(value, trail)
+        if value in _SHORT_INTS:
+            return value
+        if abs(value) >= _TOO_LONG:
+            raise Refusal(f"the int has more than {_MOST_DIGITS} digits; use bytes")
+        return STR.dump(str(value), trail)
 
     def load(self, plain: Any) -> Any:
-        return int(plain) if is_whole(plain) else super().load(plain)
+        if type(plain) is int:
+            return plain
+        is_long = type(plain) is str and _DIGITS.fullmatch(plain) and int(plain) not in _SHORT_INTS
+        if is_whole(plain) or (is_long and not EXACT.get()):
+            return int(plain)
+        raise mismatch(self.name, plain)
+
+
+class Real(Native):
+    """A float, or an int as Python's typing rules allow. JSON has no infinity, so that is stored as text."""
+
+    def dump(self, value: Any, trail: Trail) -> Any:
+        if type(value) is float and math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        return super().dump(value, trail)
+
+    def load(self, plain: Any) -> Any:
+        if type(plain) in self.forms:
+            return plain
+        if plain in ("Infinity", "-Infinity") and not EXACT.get():
+            return float(plain)
+        raise mismatch(self.name, plain)
 
 
 def is_whole(plain: Any) -> bool:
     """Whether it is a float that stands for one int. From 2**53 on, several ints are rounded to the same float."""
-    return type(plain) is float and plain.is_integer() and abs(plain) < 2**53
+    return type(plain) is float and plain.is_integer() and abs(plain) < 2**53 and not EXACT.get()
 
 
 def _require_unicode(text: str) -> None:
@@ -123,6 +166,8 @@ class Choice(Shape):
     def dump(self, value: Any, trail: Trail) -> Any:
         if type(value) in self.classes and (key := (type(value), value)) in self._stored:
             return SCALAR.dump(self._stored[key], trail)
+        if (plain := plain_value(value)) is not value and type(plain) in self.classes:
+            return self.dump(plain, trail)
         raise mismatch(self.name, value)
 
     def load(self, plain: Any) -> Any:
@@ -130,7 +175,10 @@ class Choice(Shape):
             return self._values[key]
         if is_whole(plain) and (key := (int, int(plain))) in self._values:
             return self._values[key]
-        raise mismatch(f"{self.name} as one of {shown(list(self._stored.values()))}", plain)
+        raise mismatch(f"{self.name} as one of {shown([stored for _, stored in self._values])}", plain)
+
+    def fits(self, plain: Any) -> bool:
+        return type(plain) in self.forms and (type(plain), plain) in self._values
 
 
 def literal(name: str, values: Iterable[Any]) -> Shape:
@@ -141,10 +189,12 @@ def literal(name: str, values: Iterable[Any]) -> Shape:
     return Choice(name, [(value, stored(value)) for value in values])
 
 
-def enum(cls: type[Enum]) -> Shape:
+def enum(cls: type[Enum], *, or_its_value: bool = False) -> Shape:
     members = cls.__members__.values()
     if not issubclass(cls, Flag):
-        return Choice(cls.__name__, [(m, m.value if type(m.value) in (str, int) else m.name) for m in members])
+        choices = [(m, m.value if type(m.value) in (str, int) else m.name) for m in members]
+        values = [(m.value, m.value) for m in members if or_its_value and type(m.value) in (str, int)]
+        return Choice(cls.__name__, values + choices)  # what is read is the last choice that is stored so
     known = reduce(or_, (member.value for member in members), 0)
 
     def read(bits: int) -> Flag:
@@ -179,7 +229,7 @@ SCALARS: dict[Any, Shape] = {
     NoneType: Native("None", NoneType),
     bool: Native("bool", bool),
     int: INT,
-    float: Native("float", float, int),
+    float: Real("float", float, int),
     str: STR,
     bytes: Converted(bytes, _write_base64, _read_base64, "base64 text"),
     bytearray: Converted(bytearray, _write_base64, lambda text: bytearray(_read_base64(text)), "base64 text"),

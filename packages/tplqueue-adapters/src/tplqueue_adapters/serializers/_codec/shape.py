@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from tplqueue.contracts import MOST_BYTES
+from tplqueue.contracts import MOST_BYTES, StoredAs
 from tplqueue_adapters.serializers._codec.refusal import MAX_DEPTH, TOO_BIG, TOO_DEEP, Refusal
 
 
@@ -55,6 +55,8 @@ class Shape(ABC):
 
 
 ShapeOf = Callable[[Any], Shape]
+StoredAsOf = Callable[[type], StoredAs | None]
+"""Finds what a plugin says about a class."""
 
 
 def enter(container: Any, trail: Trail, items: int = 0) -> int:

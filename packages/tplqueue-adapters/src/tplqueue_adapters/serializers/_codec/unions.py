@@ -1,13 +1,15 @@
 """Unions and type aliases. A member is stored plain where that tells which it is, and with a tag where not."""
 
+import contextlib
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 from tplqueue_adapters.serializers._codec.records import Record
 from tplqueue_adapters.serializers._codec.refusal import Refusal, mismatch, shown
-from tplqueue_adapters.serializers._codec.scalars import is_whole
+from tplqueue_adapters.serializers._codec.scalars import EXACT, is_whole
 from tplqueue_adapters.serializers._codec.shape import Shape, Trail
+from tplqueue_adapters.serializers._codec.stand_ins import plain_value
 
 _TYPE, _VALUE = "$type", "$value"
 
@@ -64,6 +66,8 @@ class OneOf(Shape):
                 if isinstance(member, Record) and _VALUE not in plain:
                     return {_TYPE: member.tag, **plain}
             return {_TYPE: _tag(member), _VALUE: plain}
+        if (plain := plain_value(value)) is not value and type(plain) in self._by_class:
+            return self.dump(plain, trail)
         raise _furthest(refusals) if refusals else mismatch(self.name, value)
 
     def load(self, plain: Any) -> Any:
@@ -82,6 +86,14 @@ class OneOf(Shape):
             if len(readers) > 1 and not _is_native(readers[0], plain):
                 tags = " or ".join(map(_tag, readers))
                 raise Refusal(f'{shown(plain)} could be {tags}; say which with "{_TYPE}"')
+        if len(readers) > 1 and not EXACT.get():
+            token = EXACT.set(True)
+            try:
+                for member in readers:
+                    with contextlib.suppress(Refusal):
+                        return member.load(plain)
+            finally:
+                EXACT.reset(token)
         refusals = []
         for member in readers:
             try:
