@@ -162,7 +162,7 @@ def test_a_queue_needs_a_known_name_known_options_and_a_cache():
         queues.client("mail")
 
 
-@pytest.mark.parametrize("url", ["sqlite+aiosqlite:///jobs.db", " sqlite:///jobs.db ", '"sqlite:///jobs.db"'])
+@pytest.mark.parametrize("url", ["sqlite+aiosqlite:///jobs.db", " sqlite:///jobs.db ", '\ufeff"sqlite:///jobs.db"'])
 def test_a_pasted_sqlite_url_also_starts_from_the_files_folder(folder, url):
     save(f"cache = '{url}'")
     assert load_config()["cache"] == f"sqlite:///{folder}/jobs.db"

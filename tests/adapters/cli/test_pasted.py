@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.adapters.cli.support import complaint, work
@@ -35,7 +36,7 @@ def test_an_empty_array_holds_no_payload(tplqueue):
 @pytest.mark.parametrize(
     ("data", "fault"),
     [
-        (b'\n[{"label": "a"},\n{"label": 1}]', "line 3, item 2: Step.label"),
+        (b'\n[{"label": "a"},\n{"label": 1}]', "line 3, item 2: Cannot load Step.label"),
         (b'[{"label": "a"}, {"label": "zo\xeb"}]', "line 1, item 2: "),
         (b'\n[{"label": "a"},\n{"label": "b"}', "line 3: not valid JSON"),
         (b'[{"label": "a"}]\n[{"label": "b"}]', "line 2: not valid JSON"),
@@ -78,3 +79,12 @@ def test_an_unclear_duration_is_refused(tplqueue, text):
 def test_a_delay_with_a_unit_holds_the_run_back(tplqueue, client):
     run_id = tplqueue(*STEP, '{"label": "a"}', "--delay", "1h").stdout.strip()
     assert [job.waits_for for job in client.jobs(run_id)] == ["delay"]
+
+
+@pytest.mark.parametrize("lines", [True, False])
+def test_an_int_that_pandas_wrote_as_a_float_is_read(store, tplqueue, lines):
+    steps = pd.DataFrame({"label": ["a", "b"], "fails": [0, None]}).fillna(0)
+    steps.to_json("jobs.json", orient="records", lines=lines)
+    assert '"fails":0.0' in Path("jobs.json").read_text()
+    tplqueue(*STEP, "--file", "jobs.json", "--lane", "a")
+    assert work(store) == ["a", "b"]

@@ -22,7 +22,7 @@ _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)(?:,? )?")
 
 def unquoted(text: str) -> str:
     """Drop the blanks and the pair of quotes around a text, as an env file or "Copy as path" leaves them."""
-    text = text.strip()
+    text = text.removeprefix("\ufeff").strip()
     return text[1:-1].strip() if len(text) > 1 and text[0] + text[-1] in _QUOTES else text
 
 
