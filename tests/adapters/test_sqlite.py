@@ -219,6 +219,37 @@ def test_a_url_read_with_its_line_ending_names_the_same_store(path, ending):
 
 
 @pytest.mark.parametrize(
+    "url",
+    [
+        "sqlite:///~/jobs.db",
+        "sqlite://~/jobs.db",
+        ' "sqlite:///~/jobs.db"\n',
+        "'sqlite:///{home}/jobs.db'",
+        'sqlite:///"{home}/jobs.db"',
+        "sqlite+pysqlite:///{home}/jobs.db",
+        "sqlite+aiosqlite:///~/jobs.db",
+    ],
+)
+def test_a_url_is_understood_as_people_paste_it(path, monkeypatch, url):
+    monkeypatch.setenv("HOME", str(path.parent))
+    assert SqliteCache.from_url(url.format(home=path.parent)).path == path
+
+
+@pytest.mark.parametrize("name", ["~jobs.db", "~no-such-user/jobs.db", "it's.db"])
+def test_a_tilde_or_quote_that_is_part_of_a_name_is_kept(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    assert SqliteCache.from_url(f"sqlite:///{name}").path == tmp_path / name
+
+
+def test_a_store_in_a_folder_named_tilde_is_not_passed_over_for_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~").mkdir()
+    make_store(tmp_path / "~/jobs.db")
+    with pytest.raises(ValueError, match="could mean"):
+        SqliteCache.from_url("sqlite:///~/jobs.db")
+
+
+@pytest.mark.parametrize(
     ("url", "complaint"),
     [
         ("jobs.db", "starts with a scheme"),

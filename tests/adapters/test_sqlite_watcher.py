@@ -89,10 +89,10 @@ def test_a_dozing_watcher_hears_through_a_link_to_the_store(watching, tmp_path):
 
 
 @on_linux
-def test_a_dozing_watcher_follows_a_log_that_a_fork_has_made_anew(watching):
+def test_a_dozing_watcher_still_hears_commits_after_a_fork(watching):
     with watching.started():
         watching.fall_asleep()
-        subprocess.run(["true"], preexec_fn=int, check=True)  # which runs the fork hooks, and so closes the store
+        subprocess.run(["true"], preexec_fn=int, check=True)  # which runs the fork hooks
         watching.fall_asleep()
         assert watching.hears_a_commit()
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import attrs
 
 from tests.drills.audit import Audit, audit_schedule, audit_sharing
+from tests.drills.backups import Backups, damage, store_path
 from tests.drills.crew import FAULTS
 from tests.drills.jobs import CLOSED, number_of
 from tests.system.fleet import PATIENCE, wait_until
@@ -31,6 +32,7 @@ class Drill:
         self._graphs = graphs
         self._lanes = lanes
         self._violations = []
+        self._file = store_path(fleet.cache_url)
 
     def run(self, faults, random):
         """Deal each of `faults`, which name the crew's methods, let the work finish, and report."""
@@ -70,7 +72,9 @@ class Drill:
                 with contextlib.suppress(CacheUnavailable):
                     load.feed()
 
-        loads = (self._lanes, self._graphs)
+        loads = [self._lanes, self._graphs]
+        if self._file:
+            loads.append(Backups(self._file, self._fleet.journal, "producer"))
         for load in loads:
             load.begin()
         with ThreadPoolExecutor() as threads:
@@ -126,6 +130,7 @@ class Drill:
         self._violations += [
             *audit.violations(),
             *audit_sharing(shared),
+            *(damage(self._file) if self._file else []),
             *audit_schedule([int(run.name.partition("/")[2]) for run in ticks], state.skipped, occasions),
         ]
         events = Counter(entry.event for entry in entries)
@@ -147,6 +152,8 @@ class Drill:
             "stale starts after a thaw": len(audit.stale),
             "most starts of one job": max(map(len, audit.starts.values())),
             "dead letters": len(audit.blamed),
+            "backups in workers": events["backup in a worker"],
+            "backups in the producer": events["backup in a producer"],
         }
 
 

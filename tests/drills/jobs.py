@@ -2,6 +2,7 @@
 
 import functools
 import os
+import random
 import time
 import uuid
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import ClassVar
 import attrs
 
 import tplqueue
+from tests.drills.backups import Backups, store_path
 from tests.system.journal import Journal
 from tplqueue import DataJobRoot
 from tplqueue_adapters.schedules import Every, Schedule, SchedulePass
@@ -18,6 +20,7 @@ INTERVAL = 0.25
 CLOSED = "closed"
 """The file that ends the schedule, so that the queue can run empty."""
 
+_BACKUP_CHANCE = 0.1
 _running = set()
 
 
@@ -34,10 +37,18 @@ def work(task: Task, inputs: list[str]) -> str:
     journal, mark = Journal(), f"{os.getpid()}-{uuid.uuid4().hex[:8]}"
     _running.add(mark)
     journal.note("start", task.name, mark=mark, inputs=inputs, alone=len(_running) == 1)
+    if random.random() < _BACKUP_CHANCE and (backups := _backups()):
+        backups.feed()
     time.sleep(task.seconds)
     journal.note("end", task.name, mark=mark)
     _running.remove(mark)
     return mark
+
+
+@functools.cache
+def _backups():
+    path = store_path(os.environ["TPLQUEUE_CACHE"])
+    return path and Backups(path, Journal(), "worker")
 
 
 def number_of(moment):

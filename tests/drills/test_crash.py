@@ -26,6 +26,7 @@ def test_a_short_drill_on_sqlite_breaks_no_guarantee(capsys, tmp_path):
     figures = drill(capsys, f"--cache=sqlite:///{tmp_path / 'jobs.db'}", "--workers=2", "--kills=3", "--freezes=0")
     assert figures["faults: kill"] == 3
     assert figures["jobs"] > 2 * 120
+    assert min(figures["backups in workers"], figures["backups in the producer"]) >= 3
 
 
 def test_a_server_that_is_not_the_drills_own_is_never_crashed(capsys, tmp_path):

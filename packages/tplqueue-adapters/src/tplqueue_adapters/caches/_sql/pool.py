@@ -1,5 +1,6 @@
 """Connections, shared between threads and kept out of forked children."""
 
+import ctypes
 import os
 import threading
 import weakref
@@ -18,19 +19,29 @@ C = TypeVar("C", bound=Connection)
 _POOLS: weakref.WeakSet["Pool[Connection]"] = weakref.WeakSet()  # a fork hook cannot be unregistered
 _PAUSED: list["Pool[Connection]"] = []
 _FORKING = threading.Lock()
+_NOTICING: dict[int, "threading.Lock"] = {}  # by process, so that none is inherited while held
 
 
 class Pool(Generic[C]):
     """Lends out up to `most` connections, the last one used first, since its caches are warm.
 
-    Before a fork it waits for those in use and closes them all. A child that inherited a socket would garble its
-    parent's talk, and one that inherited SQLite's record of locks would lose commits even on a new connection.
+    A forked child makes its own, even if the fork ran no hooks. It neither uses nor closes those it inherits, since
+    either would corrupt the parent's. A fork waits for the connections in use only with one of these options:
+
+    - `survives_fork`: the child keeps them, as copies of a database in memory.
+    - `closes_for_fork`: they are closed first. A child that inherited SQLite's record of a process's locks would lose
+      commits even on a new connection.
     """
 
-    def __init__(self, connect: Callable[[], C], most: int, *, survives_fork: bool = False) -> None:
+    def __init__(
+        self, connect: Callable[[], C], most: int, *, survives_fork: bool = False, closes_for_fork: bool = False
+    ) -> None:
         self._connect = connect
         self._most = most
         self._survives_fork = survives_fork
+        self._closes_for_fork = closes_for_fork
+        self._pid = os.getpid()
+        self._open: set[C] = set()
         self._idle: list[C] = []
         self._lent = self._waiting = 0
         self._paused = False
@@ -40,10 +51,13 @@ class Pool(Generic[C]):
         self._changed = threading.Condition(self._lock)
         with _FORKING:
             _POOLS.add(self)  # type: ignore[arg-type]
-        weakref.finalize(self, _close_all, self._idle).atexit = False
+
+    def __del__(self) -> None:
+        self.close()
 
     def take(self) -> C:
         """Borrow a connection."""
+        self._notice_fork()
         with self._lock:
             while self._paused or self._lent >= self._most:
                 self._wait()
@@ -55,12 +69,16 @@ class Pool(Generic[C]):
         except BaseException:
             self._forget(None)
             raise
+        self._open.add(connection)
         self._reusable.add(connection)
         return connection
 
     def give_back(self, connection: C, *, broken: bool = False) -> None:
         """Return a connection. One that is broken, or was out when the pool closed, is closed."""
+        self._notice_fork()
         with self._lock:
+            if connection not in self._open:  # it was borrowed in the parent
+                return
             if not broken and connection in self._reusable:
                 self._idle.append(connection)
                 self._one_less_lent()
@@ -72,6 +90,7 @@ class Pool(Generic[C]):
 
     def _forget(self, connection: C | None) -> None:
         with self._lock:
+            self._open.discard(connection)
             self._reusable.discard(connection)
             self._one_less_lent()
 
@@ -89,48 +108,69 @@ class Pool(Generic[C]):
 
     def close(self) -> None:
         """Close the idle connections now, and the others as they come back. The pool can be used again."""
+        self._notice_fork()
         with self._lock:
-            self._reusable.clear()
-            _close_all(self._idle)
+            self._close_idle()
+
+    def _close_idle(self) -> None:
+        self._reusable.clear()
+        while self._idle:
+            self._open.discard(connection := self._idle.pop())
+            connection.close()
+
+    def _notice_fork(self) -> None:
+        if self._pid == (pid := os.getpid()):
+            return
+        with _NOTICING.setdefault(pid, threading.Lock()):
+            if self._pid == pid:
+                return
+            self._lock = threading.Lock()  # another thread may have held it, and is not here to release it
+            self._changed = threading.Condition(self._lock)
+            self._lent = self._waiting = 0
+            self._paused = False
+            if self._closes_for_fork:
+                self._close_idle()
+            if not self._survives_fork:
+                if self._open:  # never freed, since a finalizer would roll back the parent's transaction
+                    ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._open))
+                self._open, self._reusable, self._idle = set(), set(), []
+            self._pid = pid
 
     def _pause(self) -> None:
+        self._notice_fork()
         with self._lock:
             self._paused = True
             while self._lent:
                 self._wait()
-            if not self._survives_fork:
-                self._reusable.clear()
-                _close_all(self._idle)
+            if self._closes_for_fork:
+                self._close_idle()
 
-    def _resume(self, in_child: bool) -> None:
-        if in_child:  # another thread may have held the lock, and is not here to release it
-            self._lock = threading.Lock()
-            self._changed = threading.Condition(self._lock)
-            self._waiting = 0
+    def _resume(self) -> None:
         with self._lock:
             self._paused = False
             self._changed.notify_all()
 
 
-def _close_all(connections: list[C]) -> None:
-    while connections:
-        connections.pop().close()
-
-
 def _before_fork() -> None:
     _FORKING.acquire()
     for pool in list(_POOLS):
-        _PAUSED.append(pool)
-        pool._pause()
+        if pool._survives_fork or pool._closes_for_fork:
+            _PAUSED.append(pool)
+            pool._pause()
 
 
-def _after_fork(in_child: bool) -> None:
+def _in_parent() -> None:
     while _PAUSED:
-        _PAUSED.pop()._resume(in_child)
+        _PAUSED.pop()._resume()
+    _FORKING.release()
+
+
+def _in_child() -> None:
+    _PAUSED.clear()
+    for pool in list(_POOLS):
+        pool._notice_fork()
     _FORKING.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _after_fork(False), after_in_child=lambda: _after_fork(True)
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -14,15 +14,16 @@ import apsw
 from tplqueue import CacheError
 from tplqueue.contracts import Cache, Duration, JobRow, NewRun, Transaction, seconds
 from tplqueue_adapters.caches._sql.pool import Pool
-from tplqueue_adapters.caches.sqlite._connections import (
-    Connection,
+from tplqueue_adapters.caches.sqlite._connection import OWN_LOCKS, Connection
+from tplqueue_adapters.caches.sqlite._lone import insert_lone, is_lone
+from tplqueue_adapters.caches.sqlite._opening import (
     connect_to_file,
     connect_to_memory,
     explained,
     locked,
 )
-from tplqueue_adapters.caches.sqlite._lone import insert_lone, is_lone
 from tplqueue_adapters.caches.sqlite._transaction import SqliteTransaction
+from tplqueue_adapters.caches.sqlite._url import located, path_in
 from tplqueue_adapters.caches.sqlite._watcher import Watcher
 
 _CONNECTIONS = 8
@@ -34,12 +35,17 @@ class _Sqlite(Cache):
         self._pool = pool
         self._timeout = timeout
         self._clock: Callable[[], float] = time.time
-        self._turn = threading.Lock()  # threads queue here, which is quicker than polling the file's lock
+        self._turns: dict[object, threading.Lock] = {}
         self._watchers: dict[object, tuple[str, Callable[[], None]]] = {}
 
-    def _wait_for_turn(self) -> None:
-        if not self._turn.acquire(True, self._timeout):
+    def _wait_for_turn(self) -> "threading.Lock":
+        """Queue behind this process's other writers, which is quicker than polling the file's lock."""
+        # A lock from before a fork may be held for ever, and one from before gevent's patches blocks every greenlet.
+        era = os.getpid(), threading.Lock
+        turn = self._turns.get(era) or self._turns.setdefault(era, threading.Lock())
+        if not turn.acquire(True, self._timeout):
             raise locked(self._where, self._timeout)
+        return turn
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -50,8 +56,9 @@ class _Sqlite(Cache):
                 yield transaction
                 if transaction.writing:
                     self._check_file(connection)
-                    connection.execute("COMMIT")
+                    connection.run("COMMIT")
                     connection.spare = transaction.spare
+                    self._after_commit(connection)
             finally:
                 self._finish(connection, transaction)
         except apsw.Error as error:
@@ -70,14 +77,16 @@ class _Sqlite(Cache):
         try:
             connection = self._pool.take()
             try:
-                self._wait_for_turn()
+                turn = self._wait_for_turn()
                 try:
                     self._check_file(connection)
-                    return insert_lone(connection, root, self._clock())
+                    stored = insert_lone(connection, root, self._clock())
+                    self._after_commit(connection)
+                    return stored
                 finally:
-                    self._turn.release()
+                    turn.release()
             finally:
-                self._pool.give_back(connection)
+                self._pool.give_back(connection, broken=connection.interrupted)
         except apsw.Error as error:
             raise explained(error, self._where, self._timeout) from error
 
@@ -87,18 +96,24 @@ class _Sqlite(Cache):
                 wake()
 
     def _check_file(self, connection: Connection) -> None:
-        if connection.has_lost_its_file():
+        """SQLite goes on committing to a deleted file or log, in which nobody would ever find the jobs."""
+        if (lost := connection.lost_file()) is not None:
             self._pool.close()
-            raise CacheError(f"{self._where} was deleted or replaced while in use, so nothing more is written to it")
+            raise CacheError(f"{lost} was deleted or replaced while in use, so nothing more is written to it")
+
+    def _after_commit(self, connection: Connection) -> None:
+        if not OWN_LOCKS:  # the locks may have been dropped, and the log deleted, since the last check
+            self._check_file(connection)
+        connection.trim_log()
 
     def _finish(self, connection: Connection, transaction: SqliteTransaction) -> None:
         try:
             if connection.in_transaction:
-                connection.execute("ROLLBACK")
+                connection.run("ROLLBACK")
         finally:
-            if transaction.writing:
-                self._turn.release()
-            self._pool.give_back(connection, broken=connection.in_transaction)
+            if transaction.turn is not None:
+                transaction.turn.release()
+            self._pool.give_back(connection, broken=connection.in_transaction or connection.interrupted)
 
     @contextlib.contextmanager
     def watch(self, queue: str, wake: Callable[[], None]) -> Iterator[None]:
@@ -137,27 +152,18 @@ class SqliteCache(_Sqlite):
     """
 
     def __init__(self, path: str | os.PathLike[str], *, timeout: Duration = 30) -> None:
-        self.path = Path(path).absolute()  # so that a later chdir changes nothing
+        self.path = located(Path(path))
         wait = seconds(timeout, "timeout")
         self._connect = functools.partial(connect_to_file, self.path, wait, create=False)
-        super().__init__(self.path, Pool(self._connect, _CONNECTIONS), wait)
+        super().__init__(self.path, Pool(self._connect, _CONNECTIONS, closes_for_fork=not OWN_LOCKS), wait)
 
     @classmethod
     def from_url(cls, url: str) -> Self:
-        """Read `sqlite:///relative/path` or `sqlite:////absolute/path`. The path is taken as it is written."""
-        host, _, path = url.rstrip().partition("://")[2].partition("/")
-        if host or not path:
-            raise ValueError("a SQLite URL is sqlite:///relative/jobs.db or sqlite:////absolute/jobs.db")
-        if path == ":memory:":
-            raise ValueError("for a store in memory, the URL is memory://")
-        if path.endswith("/") or "\0" in path:
-            raise ValueError(f"a SQLite URL must name a file, with no NUL in its path, and {path!r} does not")
-        if "?" in path:  # as part of the name, it would give a producer and its workers a store each
-            raise ValueError("a SQLite URL takes no options after a '?'; pass a SqliteCache(path, timeout=...) instead")
-        return cls(path)
+        """Read `sqlite:///relative/path`, `sqlite:////absolute/path` or `sqlite:///~/path`."""
+        return cls(path_in(url))
 
     def open(self, *, create: bool) -> None:
-        pool = Pool(functools.partial(self._connect, create=create), 1)  # a pool, to keep a fork waiting
+        pool = Pool(functools.partial(self._connect, create=create), 1, closes_for_fork=not OWN_LOCKS)
         try:
             pool.give_back(pool.take(), broken=True)
         except apsw.Error as error:

@@ -21,7 +21,7 @@ def _checked(answer: int) -> int:
 
 
 class Inotify:
-    """Hears of writes to a file without opening it. Closing one of SQLite's files would drop the process's locks."""
+    """Hears of writes to a file."""
 
     def __init__(self) -> None:
         self._events = _checked(_libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK))

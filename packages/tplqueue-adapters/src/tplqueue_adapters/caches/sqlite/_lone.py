@@ -8,7 +8,7 @@ import operator
 
 from tplqueue.contracts import JobRow, NewRun
 from tplqueue_adapters.caches._sql.schema import COLUMNS
-from tplqueue_adapters.caches.sqlite._connections import Connection
+from tplqueue_adapters.caches.sqlite._connection import Connection
 
 SPARE_NUMBERS = 100
 
@@ -32,5 +32,5 @@ def insert_lone(connection: Connection, root: JobRow, now: float) -> bool:
     if not spare:
         return False
     connection.spare = spare[1:]
-    connection.execute(_INSERT, (spare[-1], spare[0], now, *_given(root)))
+    connection.run(_INSERT, (spare[-1], spare[0], now, *_given(root)))
     return connection.changes() == 1

@@ -1,11 +1,12 @@
 """A transaction on SQLite."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tplqueue.contracts import BlobKey, JobKey, JobRow
 from tplqueue_adapters.caches._sql.transaction import SqlTransaction, whole_row
-from tplqueue_adapters.caches.sqlite._connections import Connection
+from tplqueue_adapters.caches.sqlite._connection import Connection
 from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered, with_values
 from tplqueue_adapters.caches.sqlite._lone import SPARE_NUMBERS
 
@@ -17,8 +18,11 @@ class SqliteTransaction(SqlTransaction):
 
     sql: SqliteStatements = SqliteStatements()
 
-    def __init__(self, connection: Connection, wait_for_turn: Callable[[], None], clock: Callable[[], float]) -> None:
+    def __init__(
+        self, connection: Connection, wait_for_turn: Callable[[], "threading.Lock"], clock: Callable[[], float]
+    ) -> None:
         self.writing = False
+        self.turn: threading.Lock | None = None
         self.notified: set[str] = set()
         self.spare = connection.spare
         """The connection's, once this has committed."""
@@ -28,16 +32,16 @@ class SqliteTransaction(SqlTransaction):
 
     def _begin_writing(self) -> None:
         if not self.writing:
-            self._wait_for_turn()
+            self.turn = self._wait_for_turn()
             self.writing = True
-            self._connection.execute("BEGIN IMMEDIATE")
+            self._connection.run("BEGIN IMMEDIATE")
 
     def _value(self, statement: str, *parameters: Any) -> Any:
-        return self._connection.execute(numbered(statement), parameters).get
+        return rows[0][0] if (rows := self._connection.run(numbered(statement), parameters)) else None
 
     def _change(self, statement: str, *parameters: Any) -> int:
         self._begin_writing()
-        self._connection.execute(numbered(statement), parameters)
+        self._connection.run(numbered(statement), parameters)
         return self._connection.changes()
 
     def now(self) -> float:
@@ -48,7 +52,7 @@ class SqliteTransaction(SqlTransaction):
             return super().get(keys, lock=lock)
         if lock:
             self._begin_writing()
-        return [JobRow(*fields) for fields in self._connection.execute(self.sql.get_one, keys[0])]
+        return [JobRow(*fields) for fields in self._connection.run(self.sql.get_one, keys[0])]
 
     def add(self, rows: Sequence[JobRow]) -> None:
         if 0 < len(rows) <= _FEW:
@@ -64,7 +68,7 @@ class SqliteTransaction(SqlTransaction):
 
     def _insert(self, insert: str, rows: list[tuple[Any, ...]]) -> None:
         self._begin_writing()
-        self._connection.execute(with_values(insert, len(rows), len(rows[0])), sum(rows, ()))
+        self._connection.run(with_values(insert, len(rows), len(rows[0])), sum(rows, ()))
 
     def ready(self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool) -> list[JobRow]:
         if lock and not self.writing:

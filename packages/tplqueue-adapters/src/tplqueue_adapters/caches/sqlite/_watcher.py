@@ -10,7 +10,7 @@ import apsw
 
 from tplqueue import CacheError
 from tplqueue_adapters.caches._sql.pool import Pool
-from tplqueue_adapters.caches.sqlite._connections import Connection
+from tplqueue_adapters.caches.sqlite._connection import OWN_LOCKS, Connection
 
 if sys.platform == "linux":
     from tplqueue_adapters.caches.sqlite._inotify import Inotify
@@ -29,7 +29,7 @@ class Watcher:
     """
 
     def __init__(self, connect: Callable[[], Connection], queue: str, wake: Callable[[], None]) -> None:
-        self._pool = Pool(connect, 1)
+        self._pool = Pool(connect, 1, closes_for_fork=not OWN_LOCKS)
         self._wake = wake
         self._log = ""
         self._inotify: Inotify | None = None
@@ -74,7 +74,7 @@ class Watcher:
             connection = self._pool.take()
             try:
                 self._log = connection.filename_wal
-                return connection, connection.execute("PRAGMA data_version").get
+                return connection, connection.run("PRAGMA data_version")
             finally:
                 self._pool.give_back(connection)
         except (apsw.Error, CacheError):  # the worker meets the same trouble, and reports it

@@ -1,15 +1,13 @@
 """Opening a SQLite store, and naming what goes wrong with it."""
 
 import os
-import random
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import apsw
 
 from tplqueue import CacheError, CacheUnavailable
 from tplqueue_adapters.caches._sql.schema import FORMAT, check_format, create_tables
+from tplqueue_adapters.caches.sqlite._connection import Connection, FileConnection
 
 APPLICATION_ID = int.from_bytes(b"tplq")
 
@@ -32,27 +30,10 @@ _SETTINGS = """
 """
 
 
-class Connection(apsw.Connection):
-    """A connection that knows which file it has opened."""
-
-    file: tuple[str, os.stat_result] | None = None
-    spare = range(0)
-    """Sequence numbers that it has set aside and not yet used."""
-
-    def has_lost_its_file(self) -> bool:
-        """SQLite goes on committing to a deleted file, in which nobody would ever find the jobs."""
-        try:
-            return self.file is not None and not os.path.samestat(os.stat(self.file[0]), self.file[1])  # noqa: PTH116
-        except FileNotFoundError:
-            return True
-        except OSError:  # it is still open, and a process that has dropped its privileges may not see its path
-            return False
-
-
 def connect_to_memory() -> Connection:
     """Make a store that lasts as long as the connection."""
     connection = Connection(":memory:")
-    connection.execute(_CREATE)
+    connection.run(_CREATE)
     return connection
 
 
@@ -71,34 +52,35 @@ def _connect_to_file(path: Path, timeout: float, create: bool) -> Connection:
         raise CacheError(f"{path} is a folder, and the cache's URL must name a file")
     if not (create or path.exists()):
         raise CacheError(f"there is no store at {path}")
-    connection = Connection(str(path), apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if create else 0))
+    connection = FileConnection(path, timeout, create=create)
     try:
         # Even a read would leave a log as read-only as the file, to block writes after the file has been mended.
         if connection.readonly("main"):
             raise _read_only(path, "it may only be read")
-        connection.file = (str(path), path.stat())
-        connection.set_busy_handler(_patience(timeout))
+        connection.remember(str(path))
         # Closing the last connection folds the log into the file, which is not ours to do to a file we refuse.
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(Path(f"{path}-wal").exists()))
         is_empty = _is_empty(connection, path)
         if is_empty and not create:
             raise CacheError(f"there is no store at {path}, which is empty")
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
-        connection.execute(_SETTINGS).fetchall()
-        _use_log(connection, _patience(timeout))
+        connection.run(_SETTINGS)
+        _use_log(connection)
         if is_empty:
-            connection.execute("BEGIN IMMEDIATE")
+            connection.run("BEGIN IMMEDIATE")
             if _is_empty(connection, path):
-                connection.execute(_CREATE)
-            connection.execute("COMMIT")
+                connection.run(_CREATE)
+            connection.run("COMMIT")
+        connection.run("PRAGMA user_version")  # any read opens the log
+        connection.remember(connection.filename_wal)
     except BaseException:
         connection.close()
         raise
     return connection
 
 
-def _is_empty(connection: apsw.Connection, path: Path) -> bool:
-    application, version, tables = connection.execute(_IDENTITY).get
+def _is_empty(connection: Connection, path: Path) -> bool:
+    application, version, tables = connection.run(_IDENTITY)[0]
     if application == APPLICATION_ID:
         check_format(version, str(path))
     elif application or version or tables:
@@ -106,30 +88,16 @@ def _is_empty(connection: apsw.Connection, path: Path) -> bool:
     return not tables
 
 
-def _use_log(connection: apsw.Connection, keep_waiting: Callable[[int], bool]) -> None:
+def _use_log(connection: FileConnection) -> None:
     tries = 0
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            connection.run("PRAGMA journal_mode = WAL")
             return
         except apsw.BusyError:  # on a new file this comes at once, without the busy handler
-            if not keep_waiting(tries):
+            if not connection.keep_waiting(tries):
                 raise
             tries += 1
-
-
-def _patience(timeout: float) -> Callable[[int], bool]:
-    """Make a busy handler. SQLite's own soon sleeps 100 ms at a time, and a busy writer would starve it."""
-    deadline = 0.0
-
-    def keep_waiting(tries: int) -> bool:
-        nonlocal deadline
-        if not tries:
-            deadline = time.monotonic() + timeout
-        time.sleep(min(0.0001 * (tries + 1), 0.004) * random.uniform(0.5, 1.5))
-        return time.monotonic() < deadline
-
-    return keep_waiting
 
 
 def locked(where: object, timeout: float) -> CacheUnavailable:
