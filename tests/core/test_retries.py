@@ -145,5 +145,5 @@ def test_a_retry_is_frozen_and_counts_in_seconds():
     assert (retry.delay, retry.immediate) == (60.0, False)
     with pytest.raises(AttributeError):
         retry.delay = 1
-    with pytest.raises(ValueError, match="-1"):
-        Retry(-1)
+    with pytest.raises(ValueError, match="nan"):
+        Retry(float("nan"))

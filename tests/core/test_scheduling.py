@@ -18,7 +18,6 @@ from tplqueue import FifoQueue, Job, JobRoot, JobStatus, ParallelQueue, current_
         lambda: ParallelQueue("q", timeout=-1),
         lambda: FifoQueue(""),
         lambda: JobRoot(noop, lane=""),
-        lambda: JobRoot(noop, delay=-1),
         lambda: JobRoot(noop, delay=float("nan")),
     ],
 )

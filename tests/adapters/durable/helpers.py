@@ -204,3 +204,17 @@ async def let_leases_run_out(cache, client):
     cache.clock_step = 2
     async with worker_on(cache, pulse=0.002):
         await eventually(lambda: not client.statistics().running)
+
+
+@contextlib.asynccontextmanager
+async def dying_worker(line, client, *handlers):
+    """A worker that is not heard from after the block, until it has lost its leases."""
+    cache = line()
+    async with worker_on(cache, *handlers) as queue:
+        try:
+            yield
+            cache.cut()
+            queue.pause()
+            await let_leases_run_out(line(), client)
+        finally:
+            cache.mend()

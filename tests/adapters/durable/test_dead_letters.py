@@ -1,6 +1,7 @@
 """Failed runs, what an operator can do with them, and how long runs and keys are kept."""
 
 import asyncio
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -186,12 +187,13 @@ def test_racing_producers_store_one_run_for_a_key(client):
     assert len({run_id for batch in batches for run_id in batch}) == client.statistics().runs == 1
 
 
-async def test_a_key_outlasts_its_run(queue, client):
-    run = await queue.enqueue(root("bad", fails=1), key="k")
-    await ended(run)
-    client.drop(run.id)
-    assert client.enqueue(root("again"), key="k") == run.id
-    assert type(await ended(await queue.enqueue(root("again"), key="k"))) is RunNotFound
+async def test_a_key_outlasts_a_run_that_retention_has_deleted(worker, client):
+    async with worker(keep_finished=0) as queue:
+        run = await queue.enqueue(root("good"), key="k")
+        await ended(run)
+        await eventually(lambda: not client.statistics().succeeded)
+        assert client.enqueue(root("again"), key="k") == run.id
+        assert type(await ended(await queue.enqueue(root("again"), key="k"))) is RunNotFound
     assert client.statistics().runs == 0
 
 
@@ -202,3 +204,31 @@ def test_a_key_is_free_again_after_its_time(line, client):
     kept = Client(earlier, keep_keys=None).enqueue(Step("a"), key="for ever")
     assert client.enqueue(Step("a"), key="short") != expired
     assert client.enqueue(Step("a"), key="for ever") == kept
+
+
+async def test_dropping_a_dead_letter_frees_its_key(queue, client):
+    dead = await queue.enqueue(Step("a", fails=1), key="order-17")
+    await ended(dead)
+    client.drop(dead.id)
+    assert await ended(await queue.enqueue(Step("b"), key="order-17")) == "b"
+
+
+async def test_dropping_a_dead_letter_leaves_a_key_that_another_run_has_taken_since(worker, client):
+    async with worker(keep_keys=0) as queue:
+        dead = await queue.enqueue(Step("a", fails=1), key="order-17")
+        await ended(dead)
+    holder = client.enqueue(Step("b"), key="order-17")
+    client.drop(dead.id)
+    assert client.enqueue(Step("c"), key="order-17") == holder != dead.id
+
+
+@pytest.mark.parametrize(
+    "pasted", [str.upper, " {} \n".format, "'{}'".format, uuid.UUID, lambda id_: str(uuid.UUID(id_))]
+)
+async def test_a_run_is_found_by_its_id_as_people_paste_it(queue, client, pasted):
+    dead = await queue.enqueue(Step("a", fails=1))
+    await ended(dead)
+    assert client.info(pasted(dead.id)).id == (await queue.get(pasted(dead.id))).id == dead.id
+    queue.pause()
+    client.retry(pasted(dead.id))
+    assert client.cancel(pasted(dead.id))

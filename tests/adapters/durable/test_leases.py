@@ -1,10 +1,9 @@
 """Workers that go silent. A test cuts their line, and another worker's clock races to the end of the lease."""
 
-import contextlib
-
 from tests.adapters.durable.helpers import (
     Orphan,
     Step,
+    dying_worker,
     ended,
     eventually,
     job,
@@ -16,20 +15,6 @@ from tests.adapters.durable.helpers import (
 )
 from tests.core.helpers import NEVER, Gate
 from tplqueue import JobStatus
-
-
-@contextlib.asynccontextmanager
-async def dying_worker(line, client, *handlers):
-    """A worker that is not heard from after the block, until it has lost its leases."""
-    cache = line()
-    async with worker_on(cache, *handlers) as queue:
-        try:
-            yield
-            cache.cut()
-            queue.pause()
-            await let_leases_run_out(line(), client)
-        finally:
-            cache.mend()
 
 
 async def test_a_live_worker_keeps_moving_the_end_of_its_lease(line, app):

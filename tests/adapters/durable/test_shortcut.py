@@ -26,7 +26,7 @@ def cache(cache_url):
 def leased(cache, count, queue="default"):
     Client(cache, queue).enqueue_many([Step("lone")] * count)
     with cache.transaction() as transaction:
-        return Ledger(transaction, queue).lease([Step.payload_id], count, "token", 30)
+        return Ledger(transaction, queue).lease([Step.payload_id], count, "token", 30, True)
 
 
 def record(cache, reports, hopeful=True):

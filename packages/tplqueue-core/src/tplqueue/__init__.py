@@ -1,6 +1,7 @@
 """Graphs of jobs on bounded queues, with retries and observers."""
 
 from tplqueue._dispatch.blocking import BlockingQueue, BlockingRun
+from tplqueue._dispatch.exits import run_loop
 from tplqueue._dispatch.queues import FifoQueue, ParallelQueue
 from tplqueue._dispatch.run import Run
 from tplqueue._dispatch.statistics import Statistics
@@ -87,4 +88,5 @@ __all__ = [
     "current_job",
     "handler",
     "hookimpl",
+    "run_loop",
 ]

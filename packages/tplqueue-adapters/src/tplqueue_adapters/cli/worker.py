@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from tplqueue import CacheQueue, Kernel, QueueClosed
+from tplqueue import CacheQueue, Kernel, QueueClosed, run_loop
 from tplqueue_adapters._pasted import duration
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.cli._options import Target, modules_argument, with_target
@@ -63,7 +63,7 @@ def worker(
     if metrics_port is not None:
         metrics = PrometheusObserver(port=metrics_port, host=metrics_host, client=queue.client)
         queue.subscribe(click.get_current_context().with_resource(metrics))
-    sys.exit(asyncio.run(_serve(queue, kernel, math.inf if grace is None else grace, until_empty)))
+    sys.exit(run_loop(_serve(queue, kernel, math.inf if grace is None else grace, until_empty)))
 
 
 async def _serve(queue: CacheQueue, kernel: Kernel, grace: float, until_empty: bool) -> int:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextvars import Context
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from tplqueue._dispatch.offload import Call, Offload, around
+from tplqueue._graph.identity import QueueIdentity
 from tplqueue._graph.job import Job, Owner
 from tplqueue._observe.events import Progress
-from tplqueue.contracts.current import CURRENT
+from tplqueue.contracts.current import CURRENT, CurrentJob
 from tplqueue.contracts.errors import GraphError
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.status import JobStatus
@@ -27,29 +28,47 @@ class Attempt:
     __slots__ = (
         "attempt",
         "dispatcher",
+        "entered",
+        "failure",
         "has_loose_ends",
         "job",
         "offload",
         "over",
         "owner",
+        "retries",
         "stopped",
         "task",
-        "timed_out",
         "timer",
+        "work",
     )
-    timed_out: float | None
+    work: Coroutine[Any, Any, None]
 
-    def begin(self, dispatcher: Dispatcher, job: Job[Any], task: asyncio.Task[None]) -> Self:
-        """Stand in for `__init__`, which is slower to call."""
-        self.task = task
+    def __init__(self, dispatcher: Dispatcher, job: Job[Any], retries: int) -> None:
         self.dispatcher = dispatcher
         self.job = job
+        self.retries = retries
+        """How many attempts before this one have had the same slot."""
         self.owner: Owner = job._owner
         self.attempt = job._attempt + 1
+        self.task: asyncio.Task[None] | None = None
         self.offload: Offload | None = None
         self.timer: asyncio.TimerHandle | None = None
-        self.stopped = self.over = self.has_loose_ends = False
-        return self
+        self.failure: Exception | None = None
+        """What it ends with, whatever its body does from now on."""
+        self.entered = self.stopped = self.over = self.has_loose_ends = False
+
+    def enter(self) -> None:
+        """Note that its task has taken a first step."""
+        self.entered = True
+        if self.task is None:  # the task is eager, and its maker has yet to return it
+            self.task = asyncio.current_task()
+        else:
+            self.task.remove_done_callback(self.never_entered)
+
+    def never_entered(self, _: object) -> None:
+        """Free the slot of a task that was cancelled before its first step."""
+        self.work.close()
+        self.dispatcher.finish(self, None, None, None)
 
     @property
     def id(self) -> str:
@@ -87,7 +106,18 @@ class Attempt:
     def interrupt(self) -> None:
         """Ask the body to stop."""
         self.stopped = True
-        self.task.cancel()
+        if self.entered and self.task is not None:
+            self.task.cancel()
+
+    def fail(self, error: Exception) -> None:
+        """Stop the body, and have the attempt end with `error`."""
+        if self.over:
+            self.dispatcher.log.error(
+                "job %r has ended, but something that it left behind failed", self.name, exc_info=error
+            )
+        elif self.failure is None:
+            self.failure, self.has_loose_ends = error, True
+            self.interrupt()
 
     def expire(self, timeout: float) -> None:
         """Stop a body that has run out of time, unless it has just returned its result."""
@@ -98,8 +128,7 @@ class Attempt:
                 )
             elif not inspect.isawaitable(offload.value):
                 return
-        self.timed_out = timeout
-        self.interrupt()
+        self.fail(TimeoutError(f"job {self.name!r} timed out after {timeout:g} s"))
 
     def abandon(self) -> None:
         """Stop waiting for a body that runs off the loop."""
@@ -115,29 +144,26 @@ class Attempt:
         if options:
             timeout, executor = options.get("timeout", timeout), options.get("executor")
         if timeout is not None:
-            self.has_loose_ends, self.timed_out = True, None
+            self.has_loose_ends = True
             # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
             self.timer = self.dispatcher.loop.call_later(timeout, self.expire, timeout, context=Context())
         args = job._arguments()
         if executor is not None or not is_async:
             self.dispatcher.courtesy.begin()
             call = Call(fn, args, is_async, middleware, self)
-            return self._await_offload(self.dispatcher.threads.submit(call, executor, timeout is not None))
+            return self._await_offload(self.dispatcher.threads.submit(call, executor))
         return self._await_around(middleware, fn, args) if middleware else fn(*args)
 
     def tie_up(self, error: BaseException | None) -> BaseException | None:
         """Deal with the reports and the timer of an attempt that is over, and return the error that it ends with."""
         with self.dispatcher.reporting:  # let a report that is under way on another thread come first
             pass
-        if self.timer is None:
+        if self.timer is not None:
+            self.timer.cancel()
+        if self.failure is None or isinstance(error, KeyboardInterrupt):
             return error
-        self.timer.cancel()
-        if self.timed_out is None or isinstance(error, KeyboardInterrupt):
-            return error
-        self.task.uncancel()
-        timeout = TimeoutError(f"job {self.name!r} timed out after {self.timed_out:g} s")
-        timeout.__cause__ = error  # its traceback shows where the body was waiting
-        return timeout
+        self.failure.__cause__ = self.failure.__cause__ or error  # its traceback shows where the body was waiting
+        return self.failure
 
     async def _await_around(self, middleware: Sequence[Middleware], fn: Callable[..., Any], args: Sequence[Any]) -> Any:
         with around(middleware, self):
@@ -172,16 +198,27 @@ def _amount(value: float) -> float:
     return value if type(value) is int else float(value)
 
 
-def in_job_of(queue_id: str | None) -> bool:
+def running_job() -> CurrentJob | None:
+    """Return the job that the caller is part of, unless its attempt has ended."""
+    job = CURRENT.get(None)
+    return None if type(job) is Attempt and job.over else job
+
+
+def in_job_of(queue: QueueIdentity | None) -> bool:
     """Whether the caller is a running job of that queue."""
-    current = CURRENT.get(None)
-    return type(current) is Attempt and not current.over and current.dispatcher.id == queue_id
+    job = running_job()
+    return type(job) is Attempt and job.dispatcher.identity is queue
 
 
-def refuse_to_wait_for_own_queue(queue_id: str | None) -> None:
+def refuse_to_wait_for_own_queue(queue: QueueIdentity | None) -> None:
     """Raise if the caller is a job of that queue, which would hold a slot that the awaited work may need."""
-    if in_job_of(queue_id):
-        raise GraphError(
-            f"job {CURRENT.get().name!r} waits for unfinished work of its own queue, which can deadlock; "
-            "order the jobs with after(), or return a Job to be replaced by it"
-        )
+    if in_job_of(queue):
+        raise own_queue_refusal()
+
+
+def own_queue_refusal() -> GraphError:
+    """Build the error for a job that is about to wait for its own queue."""
+    return GraphError(
+        f"job {CURRENT.get().name!r} waits for unfinished work of its own queue, which can deadlock; "
+        "order the jobs with after(), or return a Job to be replaced by it"
+    )

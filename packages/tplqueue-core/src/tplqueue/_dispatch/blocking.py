@@ -10,7 +10,7 @@ from contextvars import Context, copy_context
 from types import TracebackType
 from typing import Any, Protocol, Self, Unpack, overload
 
-from tplqueue._dispatch.attempt import refuse_to_wait_for_own_queue
+from tplqueue._dispatch.exits import run_loop
 from tplqueue._dispatch.queues import Enqueueable, T
 from tplqueue._dispatch.run import Run
 from tplqueue._dispatch.statistics import Statistics
@@ -42,10 +42,9 @@ class _Cancelled(JobCancelled, concurrent.futures.CancelledError):
 class BlockingRun(concurrent.futures.Future[T]):
     """A run as a `concurrent.futures.Future`. It is done only once the run has ended, even after `cancel()`."""
 
-    def __init__(self, run: Run[T], queue_id: str) -> None:
+    def __init__(self, run: Run[T]) -> None:
         super().__init__()
         self._run = run
-        self._queue_id = queue_id
 
     @property
     def id(self) -> str:
@@ -74,7 +73,7 @@ class BlockingRun(concurrent.futures.Future[T]):
     def exception(self, timeout: float | None = None) -> BaseException | None:
         """Wait for the run to end, and return its `JobFailed` if it has one."""
         if not self.status.finished:
-            refuse_to_wait_for_own_queue(self._queue_id)
+            self._run._check_wait()
         try:
             return super().exception(timeout)
         except concurrent.futures.CancelledError:
@@ -157,7 +156,7 @@ class BlockingQueue:
 
     def _serve(self) -> None:
         try:
-            asyncio.run(self._hold_open())
+            run_loop(self._hold_open())
         except BaseException as error:
             self._error = error
         finally:
@@ -221,7 +220,7 @@ class BlockingQueue:
         if not isinstance(run, Run):
             return run
         if run not in self._followers:
-            future = BlockingRun(run, self.id)
+            future = BlockingRun(run)
             task = self._loop.create_task(future._follow(), context=Context())
             task.add_done_callback(lambda _: self._followers.pop(run))
             self._followers[run] = (future, task)

@@ -43,7 +43,6 @@ class Board:
         self.runs: dict[MemoryRun[Any], None] = {}
         self.ready = ReadySet()
         self.take = self.ready.pop
-        self.count_ready = self.ready.__len__
         self.claimed = 0
         """How many jobs it has ever owned."""
         self.ended = dict.fromkeys(_ENDINGS, 0)
@@ -82,10 +81,10 @@ class Board:
             run._jobs, run._links = list(jobs), []
 
     def _own(self, run: MemoryRun[Any], jobs: Sequence[Job[Any]], rank: int) -> None:
-        now, queue_id = time(), self._dispatcher.id
+        now, queue = time(), self._dispatcher.identity
         for job in jobs:
             job._owner = run
-            job._queue_id = queue_id
+            job._queue = queue
             job._enqueued_at = now
             job._status = _ENQUEUED
             job._pending = 1
@@ -101,7 +100,7 @@ class Board:
             if root._status is not _NEW or root._dependencies is not None or root._options or self.fault is not None:
                 return None
             run = root._owner = MemoryRun(root, self, copy_context(), NO_HEADERS, None)
-            root._queue_id = dispatcher.id
+            root._queue = dispatcher.identity
             root._enqueued_at = time()
             root._status = _ENQUEUED
             root._pending = 0
@@ -194,7 +193,9 @@ class Board:
             run._timers.pop(job).cancel()
         if job is None:
             self._release_run(run)
-        else:
+        else:  # a retry goes behind the jobs that are ready, or ones that fail without end would starve them
+            self._rank += RANKS_A_RUN
+            job._rank = self._rank + job._rank // RANKS_A_PRIORITY * RANKS_A_PRIORITY
             self._release(run, job)
 
     def _release_run(self, run: MemoryRun[Any]) -> None:
@@ -310,7 +311,7 @@ class Board:
         try:
             graph = returned_graph(value)
             jobs = () if graph is None else self._claim_returned(job._owner, graph)
-        except Exception as error:
+        except rules.USER_ERRORS as error:
             self.failed(job, error, duration)
             return
         if graph is None:
@@ -359,6 +360,9 @@ class Board:
 
     def put_back(self, job: Job[Any]) -> None:
         self.ready.push(job)
+
+    def fetch(self, job: Job[Any]) -> None:
+        """Nothing to fetch: its arguments are at hand."""
 
     def retrying(self, job: Job[Any]) -> None:
         """Nothing to record: the job itself holds its count."""

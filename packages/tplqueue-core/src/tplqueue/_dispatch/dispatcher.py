@@ -2,35 +2,32 @@
 
 import asyncio
 import contextlib
-import inspect
 import logging
+import sys
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable
 from contextvars import Context
-from sys import getrefcount
 from time import perf_counter, time
-from types import FunctionType, coroutine
 from typing import Any, Protocol
-from weakref import getweakrefcount
 
 from tplqueue._dispatch.attempt import Attempt
 from tplqueue._dispatch.courtesy import Courtesy
-from tplqueue._dispatch.runners import MANY_JOBS, MOST_JOBS, TIME_SLICE, Runner, next_turn, resume_in
+from tplqueue._dispatch.exits import ExitGuard
 from tplqueue._dispatch.settings import Settings
 from tplqueue._dispatch.threads import Threads
 from tplqueue._graph import rules
-from tplqueue._graph.identity import new_id
+from tplqueue._graph.identity import QueueIdentity
 from tplqueue._graph.job import Job
 from tplqueue._observe.events import Observer, Progress
-from tplqueue._observe.hub import Hub
+from tplqueue._observe.hub import Hub, Logger
 from tplqueue.contracts.current import CURRENT
 from tplqueue.contracts.retry import BACK_OFF, Retry
 from tplqueue.contracts.status import JobStatus
 
 _RUNNING = JobStatus.RUNNING
-_COROUTINE = inspect.CO_COROUTINE
-_DONE = object()
-_set_current = CURRENT.set
+_TIME_SLICE = 0.0005  # seconds of starting jobs, after which the loop's other tasks get their turn
+_MANY_JOBS = 16
+_MOST_RETRIES_IN_A_SLOT = 10  # or jobs that retry at once without end could keep every slot
 
 
 class Source(Protocol):
@@ -39,11 +36,11 @@ class Source(Protocol):
     Each job that is taken comes back through exactly one of the five calls that follow `take`.
     """
 
-    def count_ready(self) -> int:
-        """Return how many jobs `take` has to give."""
-
     def take(self) -> Job[Any] | None:
         """Return the next ready job, if there is one."""
+
+    def fetch(self, job: Job[Any]) -> Awaitable[None] | None:
+        """Return what to await before an attempt, if the job lacks some of its data."""
 
     def succeeded(self, job: Job[Any], value: Any, duration: float) -> None:
         """The body returned."""
@@ -79,23 +76,28 @@ class Dispatcher:
     source: Source
     loop: asyncio.AbstractEventLoop
     threads: Threads
+    _guard: ExitGuard
 
-    def __init__(self, name: str, slots: float, settings: Settings, paused: bool) -> None:
-        self.id = new_id()
+    def __init__(
+        self, name: str, identity: QueueIdentity, slots: float, settings: Settings, paused: bool, log: Logger | None
+    ) -> None:
+        self.identity = identity
+        self.id = identity.id
         self.name = name
         self.slots = slots
         self.settings = settings
         self.paused = paused
-        self.log = logging.getLogger(f"tplqueue.queue.{name}")
+        self.log = log or logging.getLogger(f"tplqueue.queue.{name}")
         self.hub = Hub(self.id, name, self.log)
         self.active: dict[Job[Any], Attempt] = {}
         self.courtesy = Courtesy(self.active)
         self.reporting = threading.Lock()
         self.thread_id: int | None = None
         self._task_name = f"tplqueue-{name}"
-        self.starting = 0
-        """Runners that hold no job, and will take one at the loop's next turn."""
-        self._last_end = 0.0
+        self.starting = False
+        """Whether free slots will be filled at the loop's next turn."""
+        self._no_context = Context()
+        self._emptied: asyncio.Future[None] | None = None
         self._configured: list[Observer] = []
 
     def open(self, source: Source) -> None:
@@ -111,6 +113,7 @@ class Dispatcher:
                 self.hub.subscribe(observer)
         self.source = source
         self.loop = asyncio.get_running_loop()
+        self._guard = ExitGuard.hold(self.loop, self)
         self.threads = Threads(self.name, self.loop)
         self.thread_id = threading.get_ident()
         self.hub.open()
@@ -120,143 +123,137 @@ class Dispatcher:
         with contextlib.suppress(RuntimeError):
             self.loop.call_soon_threadsafe(fn, *args, context=Context())
 
-    def set_paused(self, paused: bool) -> None:
-        """Stop or allow the starting of jobs. One that counts as started must not get its thread only after a pause."""
-        self.paused = paused
-        if self.thread_id is not None:
-            self.threads.hurry()
-
     def fill(self) -> None:
-        """See to it that ready jobs start. One runner is enough for that: it calls for others when its job suspends."""
-        if not self.starting:
-            self._start_runners(1)
+        """See to it that ready jobs start: at the loop's next turn, and so never inside the caller."""
+        if not self.starting and not self.paused and len(self.active) < self.slots:
+            self.starting = True
+            self.loop.call_soon(self._start_ready_jobs, context=self._no_context)
 
-    def _start_runners(self, most: float) -> None:
-        free = self.slots - len(self.active)
-        if free > self.starting and not self.paused:
-            for _ in range(int(min(most, free, self.source.count_ready())) - self.starting):
-                runner = self._run()
-                # A task that is cancelled before its first step never enters its coroutine, and would count as
-                # starting for ever. So step into the try block here.
-                runner.send(None)
-                # Not create_task(): an eager task factory would run jobs inside whoever called us.
-                Runner(runner, loop=self.loop, context=Context(), name=self._task_name)
-
-    async def _run(self) -> None:
-        """Take ready jobs and run each in its own context, for as long as this task may be used again."""
-        active, take = self.active, self.source.take
-        task: Any = None
-        job = None
-        ran, until, references = 0, 0.0, 0
+    def _start_ready_jobs(self) -> None:
+        active, take, until, started = self.active, self.source.take, perf_counter() + _TIME_SLICE, 0
         try:
-            while True:
-                if ran == MOST_JOBS or self._last_end >= until:
-                    if ran >= MANY_JOBS:
+            if self.loop.get_task_factory() is not self._guard:  # the program has set one since
+                self._guard = ExitGuard.hold(self.loop, self)
+            while not self.paused and len(active) < self.slots and (job := take()) is not None:
+                attempt = active[job] = Attempt(self, job, 0)
+                self._launch(attempt, None)
+                started += 1
+                if perf_counter() > until:
+                    self.starting = False
+                    self.fill()
+                    if started >= _MANY_JOBS:
                         self.source.make_way()
-                    self.starting += 1
-                    try:
-                        await next_turn()
-                    finally:
-                        self.starting -= 1
-                    task = task or asyncio.current_task()
-                    references = references or getrefcount(task) + getweakrefcount(task)
-                    ran, until = 0, perf_counter() + TIME_SLICE
-                if job is not None and (task.touched or getrefcount(task) + getweakrefcount(task) != references):
-                    break
-                if self.paused or len(active) >= self.slots or (job := take()) is None:
-                    break
-                ran += 1
-                context = job._owner._context.copy()
-                steps = self._work(job, task)
-                awaited = context.run(next, steps, _DONE)
-                if awaited is not _DONE:
-                    self._start_runners(self.slots)
-                    await resume_in(context, steps, awaited)
-                    ran, until = 0, perf_counter() + TIME_SLICE
+                    return
         except Exception as fault:
             self.source.crashed(fault)
-        finally:
-            if not self.loop.is_closed():
-                self.fill()
+        self.starting = False
 
-    @coroutine  # a generator, which unlike an `async def` can be stepped to its end without an exception
-    def _work(self, job: Job[Any], task: asyncio.Task[None]) -> Generator[Any, None, None]:
-        """Hold a slot through an attempt and its immediate retries, then report to the source."""
-        attempt = self.active[job] = Attempt().begin(self, job, task)
-        owner, retry = attempt.owner, None
-        while True:
-            error = began = None
-            try:
-                if retry is not None:
-                    delay, retry = retry.delay, None
-                    yield from BACK_OFF.get(asyncio.sleep)(delay).__await__()
-                if not (self.paused or owner._cancelled):
-                    began = perf_counter()
-                    job._attempt = attempt.attempt
-                    job._status = _RUNNING
-                    if job._started_at is None:
-                        job._started_at = time()
-                    _set_current(attempt)
-                    if self.hub.subscriptions:
-                        self.hub.emit(job, _RUNNING)
-                    fn, args = job._fn, job._args
-                    bare = type(args) is not list and not job._options and self.settings.adds_nothing
-                    if bare and type(fn) is FunctionType and fn.__code__.co_flags & _COROUTINE:
-                        # All that `start` would do.
-                        value = yield from (fn(*args) if type(args) is tuple else fn(args))
-                    else:
-                        value = yield from attempt.start().__await__()
-            except BaseException as raised:
-                if isinstance(raised, GeneratorExit) and self.loop.is_closed():
-                    raise
-                error = raised
-            self._last_end = ended = perf_counter()
-            duration = None if began is None else ended - began
-            attempt.over = True
+    def _launch(self, attempt: Attempt, delay: float | None) -> None:
+        """Give an attempt a task of its own, in a fresh copy of its enqueuer's context."""
+        loop, context, work = self.loop, attempt.owner._context.copy(), self._work(attempt, delay)
+        if self._guard.factory is not None:
+            task = context.run(self._guard.factory, loop, work)  # a factory need not take `context=`
+            task.set_name(self._task_name)
+        elif sys.version_info >= (3, 12):
+            task = asyncio.Task(work, loop=loop, name=self._task_name, context=context, eager_start=True)
+        else:
+            task = asyncio.Task(work, loop=loop, name=self._task_name, context=context)
+        if not attempt.over:
+            attempt.task = task
+            if not attempt.entered:
+                attempt.work = work
+                task.add_done_callback(attempt.never_entered, context=self._no_context)
+
+    async def _work(self, attempt: Attempt, delay: float | None) -> None:
+        job, owner = attempt.job, attempt.owner
+        value = error = began = None
+        attempt.enter()
+        try:
+            if delay is not None and not attempt.cancelled:
+                await BACK_OFF.get(asyncio.sleep)(delay)
+            while not self.paused and (fetching := self.source.fetch(job)) is not None:
+                await self._fetch(attempt, fetching)
+            if not (self.paused or attempt.stopped or owner._cancelled):
+                began = perf_counter()
+                job._attempt = attempt.attempt
+                job._status = _RUNNING
+                if job._started_at is None:
+                    job._started_at = time()
+                CURRENT.set(attempt)
+                if self.hub.subscriptions:
+                    self.hub.emit(job, _RUNNING)
+                value = await attempt.start()
+        except BaseException as raised:
+            if isinstance(raised, GeneratorExit) and self.loop.is_closed():
+                raise
+            error = raised
+        self.finish(attempt, value, error, None if began is None else perf_counter() - began)
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+
+    @staticmethod
+    async def _fetch(attempt: Attempt, fetching: Awaitable[None]) -> None:
+        try:
+            await fetching
+        except Exception:
+            attempt.job._attempt = attempt.attempt  # data that cannot be read costs an attempt
+            raise
+
+    def finish(self, attempt: Attempt, value: Any, error: BaseException | None, duration: float | None) -> None:
+        """End an attempt. With no error and no duration, it never began."""
+        job, source = attempt.job, self.source
+        attempt.over = True
+        try:
             if attempt.has_loose_ends:
                 error = attempt.tie_up(error)
-            if error is None or owner._cancelled or (retry := self._next_retry(job, error)) is None:
-                break
-            if not retry.immediate:
-                break
-            attempt = self._keep_slot(attempt, error, duration)
-        del self.active[job], attempt.task
-        if owner._cancelled:
-            self.source.cancelled(job, duration)
-        elif error is None:
-            self.source.put_back(job) if duration is None else self.source.succeeded(job, value, duration)
-        elif retry is None:
-            self.source.failed(job, error, duration)
-        else:
-            self.source.requeued(job, retry.delay, error, duration)
-        if error is not None and isinstance(error, KeyboardInterrupt):
-            raise error
+            attempt.task = None
+            retry = None if error is None or attempt.owner._cancelled else self._next_retry(job, error)
+            if error is not None and retry and retry.immediate and attempt.retries < _MOST_RETRIES_IN_A_SLOT:
+                self._retry_in_slot(attempt, retry.delay, error, duration)
+                return
+            del self.active[job]
+            if attempt.owner._cancelled:
+                source.cancelled(job, duration)
+            elif error is None:
+                source.put_back(job) if duration is None else source.succeeded(job, value, duration)
+            elif retry is None:
+                source.failed(job, error, duration)
+            else:
+                source.requeued(job, retry.delay, error, duration)
+        except Exception as fault:
+            self.active.pop(job, None)
+            source.crashed(fault)
+        if not self.starting:
+            self.fill()
+        if self._emptied is not None and not self.active and not self._emptied.done():
+            self._emptied.set_result(None)
 
     def _next_retry(self, job: Job[Any], error: BaseException) -> Retry | None:
         try:
             return rules.next_retry(self.settings.policy(job), job._attempt, error)
-        except Exception:
+        except rules.USER_ERRORS:
             self.log.exception("the retry policy of job %r cannot be used, so the job is not retried", job.name)
             return None
 
-    def _keep_slot(self, failed: Attempt, error: BaseException, duration: float | None) -> Attempt:
+    def _retry_in_slot(self, failed: Attempt, delay: float, error: BaseException, duration: float | None) -> None:
         job = failed.job
         job._status = JobStatus.RETRYING
         self.source.retrying(job)
         if self.hub.subscriptions:
             self.hub.emit(job, JobStatus.RETRYING, duration, error)
-        attempt = self.active[job] = Attempt().begin(self, job, failed.task)
-        del failed.task
-        return attempt
+        attempt = self.active[job] = Attempt(self, job, failed.retries + 1)
+        self.loop.call_soon(self._launch, attempt, delay, context=self._no_context)  # once this task has ended
 
     def log_failure(self, job: Job[Any], error: BaseException) -> None:
         """Log a final failure, which the caller does once for each."""
         self.log.error("job %r (%s) failed on attempt %d", job.name, job.id, job._attempt, exc_info=error)
 
     async def wait_for_slots(self, patience: float | None) -> None:
-        """Wait up to `patience` seconds for the jobs that hold slots now."""
+        """Wait up to `patience` seconds for every slot to be free."""
         if self.active:
-            await asyncio.wait([attempt.task for attempt in self.active.values()], timeout=patience)
+            if self._emptied is None or self._emptied.done():
+                self._emptied = self.loop.create_future()
+            await asyncio.wait([self._emptied], timeout=patience)
 
     async def wind_down(self, patience: float) -> None:
         """Empty the slots of jobs that were called off. After `patience` seconds, threads are abandoned."""
@@ -269,7 +266,7 @@ class Dispatcher:
                     attempt.interrupt()
                 await self.wait_for_slots(patience)
             self.paused = True
-            await asyncio.sleep(0)  # a runner that has yet to start finds nothing to do, and ends
+            self._guard.release(self.loop, self)
             self.threads.close()
 
     async def close_observers(self, patience: float | None) -> None:

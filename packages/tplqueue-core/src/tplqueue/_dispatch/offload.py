@@ -4,8 +4,10 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import functools
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
@@ -45,7 +47,7 @@ def _run_to_its_end(
 class Call:
     """A body with all that it needs, to be called on another thread. Pickled, it turns into a `Parcel`."""
 
-    __slots__ = ("args", "context", "executor", "fn", "is_async", "job", "middleware", "parcel")
+    __slots__ = ("args", "context", "executor", "fn", "is_async", "job", "middleware", "parcel", "unclaimed")
 
     def __init__(
         self,
@@ -63,12 +65,16 @@ class Call:
         self.context = contextvars.copy_context()
         self.executor: Executor | None = None
         self.parcel: Parcel | None = None
+        self.unclaimed = threading.Lock()
+        """Taken for good by whichever comes first: calling it, pickling it, or withdrawing it."""
 
     @property
     def __name__(self) -> str:
         return self.job.name  # what Dask calls the task
 
     def __call__(self) -> Any:
+        if self.parcel is None and not self.unclaimed.acquire(blocking=False):
+            return None
         if self.is_async:
             return self.context.run(_run_to_its_end, self.fn, self.args, self.middleware, self.job)
         if self.middleware:
@@ -81,6 +87,8 @@ class Call:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.parcel is None:  # Dask pickles a call several times
+            if not self.unclaimed.acquire(blocking=False):
+                return (functools.partial, (int,))  # withdrawn, so the other process gets a call that does nothing
             self.parcel = pack(self.executor, _run_to_its_end, self.fn, self.args, self.middleware, self.job)
         return (Parcel, attrs.astuple(self.parcel))
 
@@ -116,18 +124,17 @@ class Offload:
         self.future.add_done_callback(take_outcome)
 
     def withdraw(self) -> None:
-        """Take the call back from its executor, if that is sure not to have started it.
+        """Take the call back from its executor, unless that has begun on it. Only on the loop.
 
-        Dask's futures accept `cancel()` while their task runs on, and the next attempt would overlap it.
+        Not by `Future.cancel()`. Dask accepts that while the task runs on, and on Python 3.11 a process pool that
+        breaks while it holds a cancelled future never ends its other futures.
         """
-        truthful = (concurrent.futures.ThreadPoolExecutor, concurrent.futures.ProcessPoolExecutor)
-        if self.future is not None and isinstance(self.call.executor, truthful):
-            self.future.cancel()
+        if self.future is not None and self.call.unclaimed.acquire(blocking=False):
+            self.done = True
 
     def abandon(self) -> None:
         """Stop waiting for the call. Only on the loop."""
-        if self.future is not None:
-            self.future.cancel()
+        self.withdraw()
         self.done = True
         self.wake()
 

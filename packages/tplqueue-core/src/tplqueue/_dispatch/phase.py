@@ -2,6 +2,7 @@
 
 import enum
 
+from tplqueue._graph.rules import summary
 from tplqueue.contracts.errors import QueueClosed
 
 
@@ -16,7 +17,7 @@ class Phase(enum.Enum):
 
     def refusal(self, name: str, fault: BaseException | None) -> QueueClosed:
         """Build the error for a call that this phase, or a fault, does not allow."""
-        why = self.value if fault is None else f"has stopped on a fault: {fault}"
+        why = self.value if fault is None else f"has stopped on a fault: {summary(fault)}"
         error = QueueClosed(f"queue {name!r} {why}")
         error.__cause__ = fault
         return error

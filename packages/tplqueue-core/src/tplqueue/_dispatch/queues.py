@@ -1,6 +1,7 @@
 """The in-memory queues."""
 
 import asyncio
+import logging
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -22,17 +23,17 @@ from tplqueue._dispatch.token import CancelToken, check_token
 from tplqueue._dispatch.turnstile import Turnstile
 from tplqueue._graph.data import as_root
 from tplqueue._graph.expand import check_inner_root, expand
-from tplqueue._graph.identity import OWNERSHIP
+from tplqueue._graph.identity import OWNERSHIP, QueueIdentity
 from tplqueue._graph.job import Job, JobRoot
 from tplqueue._graph.options import RUN_OPTIONS, RootOptions, checked
 from tplqueue._observe.events import Observer
-from tplqueue._observe.hub import Subscription
+from tplqueue._observe.hub import Logger, Subscription
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.errors import GraphError, QueueClosed, QueueFull
 from tplqueue.contracts.payload import Payload
 from tplqueue.contracts.retry import RetrySpec
 from tplqueue.contracts.status import JobStatus
-from tplqueue.contracts.values import Duration, label, limit, seconds
+from tplqueue.contracts.values import Duration, label, optional_limit, seconds
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -69,11 +70,16 @@ class ParallelQueue:
         timeout: Duration | None = None,
         paused: bool = False,
         kernel: Kernel | None = None,
+        id: str | None = None,  # noqa: A002
+        logger: Logger | None = None,
     ) -> None:
-        slots = math.inf if max_parallelism is None else limit(max_parallelism, "max_parallelism")
-        self._capacity = math.inf if capacity is None else limit(capacity, "capacity")
+        if not isinstance(logger, logging.Logger | logging.LoggerAdapter | None):
+            raise TypeError(f"logger must be a logging.Logger, as logging.getLogger(name) gives, not {logger!r}")
+        self._max_parallelism = optional_limit(max_parallelism, "max_parallelism")
+        self._capacity = optional_limit(capacity, "capacity") or math.inf
+        name, slots = label(name, "a queue's name"), self._max_parallelism or math.inf
         self._settings = Settings(kernel, retry, timeout)
-        self._dispatcher = Dispatcher(label(name, "a queue's name"), slots, self._settings, paused)
+        self._dispatcher = Dispatcher(name, QueueIdentity(id), slots, self._settings, paused, logger)
         self._board = Board(self._dispatcher, self._on_room)
         self._producers = Turnstile()
         self._joiners: list[asyncio.Future[None]] = []
@@ -85,13 +91,18 @@ class ParallelQueue:
 
     @property
     def id(self) -> str:
-        """A unique id, which jobs and events carry as `queue_id`."""
+        """The id that it was given, or else a unique one, which jobs and events carry as `queue_id`."""
         return self._dispatcher.id
 
     @property
     def name(self) -> str:
         """Its name, which is also the last part of its logger's."""
         return self._dispatcher.name
+
+    @property
+    def max_parallelism(self) -> int | None:
+        """How many slots it has, or `None` for no limit."""
+        return self._max_parallelism
 
     async def __aenter__(self) -> Self:
         if self._phase is not Phase.UNOPENED:
@@ -168,7 +179,7 @@ class ParallelQueue:
 
     def _must_wait(self, root: JobRoot[Any]) -> bool:
         full = len(self._board.runs) >= self._capacity or bool(self._producers.waiting)
-        return full and root._status is _NEW and not in_job_of(self.id)
+        return full and root._status is _NEW and not in_job_of(self._dispatcher.identity)
 
     def _may_pass(self) -> bool:
         self._board.room_wanted = len(self._board.runs) >= self._capacity and self._phase is not Phase.CLOSED
@@ -233,7 +244,7 @@ class ParallelQueue:
         self._set_paused(paused)
 
     def _set_paused(self, paused: bool) -> None:
-        self._dispatcher.set_paused(paused)
+        self._dispatcher.paused = paused
         if self._phase is not Phase.UNOPENED:
             self._dispatcher.fill()
 
@@ -257,7 +268,7 @@ class ParallelQueue:
 
     async def join(self) -> None:
         """Wait until no run is unfinished and no producer is waiting."""
-        refuse_to_wait_for_own_queue(self.id)
+        refuse_to_wait_for_own_queue(self._dispatcher.identity)
         await self._home.run(self._join())
 
     async def _join(self) -> None:
@@ -285,7 +296,7 @@ class ParallelQueue:
 
         Cancelled jobs get one more second, after which a thread that is still running is logged and abandoned.
         """
-        refuse_to_wait_for_own_queue(self.id)
+        refuse_to_wait_for_own_queue(self._dispatcher.identity)
         self._dispatcher.hub.refuse_to_wait_for_self()
         await self._home.run(self._close(None if grace is None else seconds(grace, "grace"), WIND_DOWN))
 
@@ -331,7 +342,7 @@ class ParallelQueue:
                 self._closed.set()
 
     def _check_accepting(self) -> None:
-        accepting = self._phase is _OPEN or (self._phase is Phase.DRAINING and in_job_of(self.id))
+        accepting = self._phase is _OPEN or (self._phase is Phase.DRAINING and in_job_of(self._dispatcher.identity))
         if not accepting or self._board.fault is not None:
             raise self._not_open()
 
@@ -367,8 +378,12 @@ class FifoQueue(ParallelQueue):
         timeout: Duration | None = None,
         paused: bool = False,
         kernel: Kernel | None = None,
+        id: str | None = None,  # noqa: A002
+        logger: Logger | None = None,
     ) -> None:
-        super().__init__(name, 1, capacity=capacity, retry=retry, timeout=timeout, paused=paused, kernel=kernel)
+        super().__init__(
+            name, 1, capacity=capacity, retry=retry, timeout=timeout, paused=paused, kernel=kernel, id=id, logger=logger
+        )
 
 
 def _refuse_stored(job: Job[Any]) -> None:

@@ -51,10 +51,14 @@ class Run(Generic[T_co]):
         """Cancel the jobs that the run owns, from any thread. Return False if none is unfinished."""
         return False  # as it is for a root that another root's run owns
 
+    def _check_wait(self) -> None:
+        """Raise if the caller must not wait for this run."""
+        refuse_to_wait_for_own_queue(self._root._queue)
+
     def __await__(self) -> Generator[Any, None, T_co]:
         root = self._root
         if root._finished_at is None:
-            refuse_to_wait_for_own_queue(root._queue_id)
+            self._check_wait()
             ended = asyncio.get_running_loop().create_future()
             wake = functools.partial(_resolve, ended, threading.get_ident())
             if root._watch(wake):

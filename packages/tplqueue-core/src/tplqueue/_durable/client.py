@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, Unpack
 
-from tplqueue._dispatch.attempt import in_job_of
+from tplqueue._dispatch.attempt import in_job_of, running_job
 from tplqueue._dispatch.lanes import DEFAULT_LANE
 from tplqueue._dispatch.token import CancelToken, check_token
 from tplqueue._durable.cancelling import obey
@@ -14,13 +14,13 @@ from tplqueue._durable.operating import Operator
 from tplqueue._durable.orders import Claims, Destination, Order, place_order, run_of_payload
 from tplqueue._durable.records import CursorMove
 from tplqueue._graph.data import as_root, is_bare_payload
-from tplqueue._graph.identity import new_id
+from tplqueue._graph.identity import QueueIdentity
 from tplqueue._graph.options import RootOptions, checked
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Cache, Transaction, insert_runs
-from tplqueue.contracts.errors import CursorMoved
+from tplqueue.contracts.errors import CursorMoved, QueueFull
 from tplqueue.contracts.rows import NewRun
-from tplqueue.contracts.values import Duration, label, limit, seconds
+from tplqueue.contracts.values import Duration, label, optional_limit, plain, seconds
 
 IfExists: TypeAlias = Literal["return", "raise"]
 
@@ -47,8 +47,8 @@ class Client(Operator):
         create: bool = True,
     ) -> None:
         lifetime = None if keep_keys is None else seconds(keep_keys, "keep_keys")
-        destination = Destination(new_id(), label(queue, "a queue's name"), serializer, lifetime)
-        self._capacity = Capacity(queue, None if capacity is None else limit(capacity, "capacity"))
+        destination = Destination(QueueIdentity(), label(queue, "a queue's name"), serializer, lifetime)
+        self._capacity = Capacity(destination.queue, optional_limit(capacity, "capacity"))
         self._forced: dict[str, Any] = {}
         super().__init__(cache, destination, Kernel() if kernel is None else kernel, create)
         self._kernel.serializer(serializer)
@@ -122,7 +122,7 @@ class Client(Operator):
                 if not self._is_open:
                     await asyncio.to_thread(self._opened)
                 if self._is_bounded() and not self._capacity.spend(runs):
-                    await asyncio.to_thread(self._capacity.recount, self._cache, runs)
+                    await asyncio.to_thread(self._find_room, runs)
                 stored = await self._cache.insert_async(runs, connection)
         return self._conclude(orders, stored, committed=connection is None)
 
@@ -148,7 +148,7 @@ class Client(Operator):
 
     def _is_bounded(self) -> bool:
         """Whether the capacity binds the caller. It spares the queue's own jobs, which must end to make room."""
-        return not in_job_of(self._destination.id)
+        return not in_job_of(self._destination.owner)
 
     def _overrides(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         return checked(options, root=True) | self._forced if options else self._forced
@@ -178,13 +178,20 @@ class Client(Operator):
     ) -> list[str]:
         cache = self._opened()
         if bounded and not self._capacity.spend(runs):
-            self._capacity.recount(cache, runs)
+            self._find_room(runs)
         if cursor is None:
             return cache.insert(runs, connection) if runs else []
         with cache.transaction() as transaction:
             if not self._move(transaction, cursor):
                 raise CursorMoved(f"the cursor {cursor.name!r} no longer holds {cursor.old!r}")
             return insert_runs(transaction, runs) if runs else []
+
+    def _find_room(self, runs: Sequence[NewRun]) -> None:
+        try:
+            self._capacity.recount(self._cache, runs)
+        except QueueFull:
+            if not self._is_job_of(running_job(), self.queue):
+                raise
 
     @staticmethod
     def _conclude(orders: Sequence[Order], stored: Iterable[str], *, committed: bool) -> list[str]:
@@ -208,7 +215,7 @@ class Client(Operator):
     def cursor(self, name: str) -> str | None:
         """Return one cursor's value, if it exists."""
         with self._opened().transaction() as transaction:
-            return transaction.marks(self.queue, "cursor", label(name, "a cursor's name")).get(name)
+            return transaction.marks(self.queue, "cursor", name := label(name, "a cursor's name")).get(name)
 
     def move_cursors(self, *moves: CursorMove) -> list[bool]:
         """Move cursors with no enqueue, in one transaction, and return for each whether it held its old value."""
@@ -220,7 +227,8 @@ class Client(Operator):
     def _move(self, transaction: Transaction, move: CursorMove) -> bool:
         if not isinstance(move.new, str | None) or "\0" in (move.new or ""):
             raise ValueError(f"a cursor holds a string with no NUL in it, not {move.new!r}")
-        return transaction.swap_mark(self.queue, "cursor", label(move.name, "a cursor's name"), move.old, move.new)
+        name, (old, new) = label(move.name, "a cursor's name"), (text and plain(text) for text in (move.old, move.new))
+        return transaction.swap_mark(self.queue, "cursor", name, old, new)
 
 
 def _is_exclusive(if_exists: IfExists) -> bool:

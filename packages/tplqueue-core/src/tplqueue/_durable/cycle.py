@@ -8,7 +8,7 @@ import attrs
 from tplqueue._durable.leases import Lease
 from tplqueue._durable.ledger import HELD_STAGES, TIMED_STAGES, Ledger
 from tplqueue._durable.outcomes import Outcome, read_outcomes
-from tplqueue._durable.packing import edges_of, payload_of
+from tplqueue._durable.packing import payload_of
 from tplqueue._durable.reports import Report
 from tplqueue._durable.shortcut import record_unread
 from tplqueue._plugins.handlers import Handler
@@ -34,6 +34,8 @@ class Request:
     handlers: Mapping[str, Handler] = attrs.field(factory=dict)
     token: str = ""
     lease: float = 0.0
+    suspects: bool = True
+    """Whether to lease jobs that have to run alone."""
     followed: Callable[[str], int] | None = None
     """For a run's id, how many of its jobs' outcomes someone in this process waits for."""
 
@@ -76,8 +78,8 @@ def run_cycle(transaction: Transaction, request: Request) -> Response:
     if request.checks:
         _check(transaction, request.checks, response)
     if request.wanted:
-        rows = ledger.lease(list(request.handlers), request.wanted, request.token, request.lease)
-        response.grants = _grants(ledger, rows, request.handlers) if rows else []
+        rows = ledger.lease(list(request.handlers), request.wanted, request.token, request.lease, request.suspects)
+        response.grants = _grants(transaction, rows) if rows else []
     if request.followed is not None:
         roots = [row for row in ledger.ended if not row.number]
         if followed := [(root.run_id, number) for root in roots for number in range(request.followed(root.run_id))]:
@@ -122,23 +124,10 @@ def _check(transaction: Transaction, leased: Sequence[JobRow], response: Respons
             response.lost.append(row)
 
 
-def _grants(ledger: Ledger, rows: list[JobRow], handlers: Mapping[str, Handler]) -> list[Lease]:
-    joins = [row for row in rows if handlers[row.payload_id].inputs is not None]
+def _grants(transaction: Transaction, rows: list[JobRow]) -> list[Lease]:
     keys: list[BlobKey] = [(row.run_id, row.number, "payload") for row in rows if row.payload is None]
-    keys += [(row.run_id, row.number, "edges") for row in joins]
-    blobs = ledger.transaction.read(keys) if keys else {}
-    if not joins:
-        return [Lease(row, payload_of(row, blobs), ()) for row in rows]
-    inputs = {
-        (row.run_id, row.number): [(row.run_id, n) for n in edges_of(blobs.get((row.run_id, row.number, "edges")))[0]]
-        for row in joins
-    }
-    needed = list({key: None for keys in inputs.values() for key in keys})
-    given = {(o.row.run_id, o.row.number): o for o in read_outcomes(ledger.transaction, _rows(ledger, needed))}
-    return [
-        Lease(row, payload_of(row, blobs), [given[key] for key in inputs.get((row.run_id, row.number), ())])
-        for row in rows
-    ]
+    blobs = transaction.read(keys) if keys else {}
+    return [Lease(row, payload_of(row, blobs)) for row in rows]
 
 
 def _rows(ledger: Ledger, keys: Sequence[JobKey]) -> list[JobRow]:

@@ -1,23 +1,26 @@
 """The loop's side of a worker: it takes leased jobs, and turns their outcomes into reports."""
 
-import functools
+import asyncio
 import json
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._durable.leases import Lease, LeasedJob
-from tplqueue._durable.outcomes import pack_error
+from tplqueue._durable.outcomes import Outcome, pack_error
 from tplqueue._durable.packing import options_of, pack, refuse_owned, storable_jobs, within_limit
 from tplqueue._durable.reports import News, Report
-from tplqueue._graph.data import result_type_of
+from tplqueue._durable.results import encode_result
 from tplqueue._graph.expand import returned_graph
 from tplqueue._graph.job import Job
+from tplqueue._graph.rules import USER_ERRORS
 from tplqueue._observe.events import Progress
 from tplqueue._observe.gil import make_way
+from tplqueue.contracts.errors import CacheUnavailable
+from tplqueue.contracts.rows import JobRow
 from tplqueue.contracts.status import JobStatus
 
 _LONGEST_WAIT = 0.5
@@ -30,7 +33,14 @@ class Feed:
     The two meet only in deques and sets, whose single operations are atomic: whoever pops a lease from `buffer` has it.
     """
 
-    def __init__(self, dispatcher: Dispatcher, lease: float, on_fault: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        lease: float,
+        on_fault: Callable[[BaseException], None],
+        read_inputs: Callable[[JobRow], Awaitable[list[Outcome]]],
+    ) -> None:
+        self._read_inputs = read_inputs
         self.buffer: deque[Lease] = deque()
         self.reports: deque[tuple[Lease, Report]] = deque()
         self.doomed: set[str] = set()
@@ -44,15 +54,11 @@ class Feed:
         """Whether the loop is cancelling all its tasks, as `asyncio.run` does at its end."""
         self.signal = threading.Event()
         self._dispatcher = dispatcher
-        self._result_type_of = functools.cache(result_type_of)
 
     def wake(self) -> None:
         """Have the cache thread look for work."""
         if not self.signal.is_set():
             self.signal.set()
-
-    def count_ready(self) -> int:
-        return len(self.buffer)
 
     def take(self) -> LeasedJob | None:
         while True:
@@ -66,8 +72,20 @@ class Feed:
                 job = lease.job = LeasedJob(lease, self._dispatcher.settings.kernel)
                 return job
 
+    def fetch(self, job: Any) -> Awaitable[None] | None:
+        lease: Lease = job._owner
+        wanted = lease.inputs is None and self._dispatcher.settings.handler(job).inputs is not None
+        return self._fetch_inputs(lease) if wanted else None
+
+    async def _fetch_inputs(self, lease: Lease) -> None:
+        while lease.inputs is None and not self._dispatcher.paused:
+            try:
+                lease.inputs = await self._read_inputs(lease.row)
+            except CacheUnavailable:  # which the cache thread reports
+                await asyncio.sleep(self.longest_wait / 5)
+
     def _send(self, lease: Lease, report: Report) -> None:
-        lease.job = None
+        lease.job = lease.inputs = None
         self.reports.append((lease, report))
         self.wake()
 
@@ -81,12 +99,10 @@ class Feed:
         try:
             if value is not None and (graph := returned_graph(value)) is not None:
                 self._pack_graph(job, graph, report)
-            elif (kind := self._result_type_of(job._payload_class())) is not Any or value is not None:
-                data = job._kernel.serializer(report.row.serializer).dumps(value, kind)
-                if value is not None:
-                    report.data = within_limit(data, "result", job.name)
-                    report.result_of = "" if kind is Any else report.row.payload_id
-        except Exception as error:
+            else:
+                data, report.result_of = encode_result(value, report.row, job._kernel)
+                report.data = data and within_limit(data, "result", job.name)
+        except USER_ERRORS as error:
             self.failed(job, error, duration)
         else:
             self._send(job._owner, report)

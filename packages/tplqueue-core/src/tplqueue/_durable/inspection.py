@@ -208,7 +208,7 @@ def _unfinished_roots(transaction: Transaction, rows: Sequence[JobRow]) -> list[
     roots = {row.run_id: row for row in rows if not row.number}
     others = transaction.get([(run_id, 0) for run_id in {row.run_id for row in rows} - roots.keys()], lock=False)
     unfinished = (root for root in (*roots.values(), *others) if root.finished_at is None)
-    return sorted(unfinished, key=lambda root: root.sequence)
+    return sorted(unfinished, key=lambda root: (root.enqueued_at, root.sequence))
 
 
 def _summary(root: JobRow, state: RunState, waits_for: Obstacle | None = None) -> RunSummary:

@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from tplqueue._dispatch.attempt import running_job
 from tplqueue._dispatch.token import CancelToken
 from tplqueue._dispatch.turnstile import Turnstile
 from tplqueue._durable.announcer import Announcer
@@ -73,6 +74,8 @@ class Intake:
                 return await self._post(runs, bounded)
             except QueueFull:
                 pass
+        if (job := running_job()) is not None and await self._call(self._client._is_job_of, job, self._client.queue):
+            return await self._post(runs, False)
         async with self.producers.turn(lambda: True):
             while True:
                 began = time.monotonic()

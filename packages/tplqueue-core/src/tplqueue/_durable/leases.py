@@ -42,17 +42,20 @@ class Lease:
         "payload",
         "progress",
         "row",
+        "since_last_start",
     )
     _root = None  # it may well be on another worker
     _context: Context
     _headers: Mapping[str, str]
     _retry: RetrySpec | None
 
-    def __init__(self, row: JobRow, payload: bytes, inputs: Sequence[Outcome]) -> None:
+    def __init__(self, row: JobRow, payload: bytes) -> None:
         self.id = row.run_id
         self.row = row
         self.payload = payload
-        self.inputs = inputs
+        self.inputs: Sequence[Outcome] | None = None
+        """Read once the lease is on record, so that a worker which they kill is a loss to this job."""
+        self.since_last_start = 0.0
         self.attempts = row.attempts
         self.progress = row.progress
         self.granted = self.granted_at = 0.0
@@ -102,7 +105,7 @@ class LeasedJob(DataJob[Any]):
         expected = _item_type(parameter and parameter.annotation)
         return [
             given.result(self._kernel, {}, expected) if given.row.stage is Stage.SUCCEEDED else given.failure()
-            for given in self._owner.inputs
+            for given in self._owner.inputs or ()
         ]
 
 

@@ -37,7 +37,10 @@ class Ledger(Workspace):
         """The leases that this transaction has ended at their holder's word, as they were granted."""
         self.errors: dict[JobKey, BaseException] = {}
         """The failures that the ledger itself has decided on."""
+        self.since_last_start = 0.0
+        """For the suspect that it has leased, the seconds since the lease before that began."""
         self._readied: list[JobRow] = []
+        self._due_retries: list[JobRow] = []
         self._unsettled: list[JobRow] = []
         self._lanes: set[str] = set()
         self._edges: dict[JobKey, bytes | None] = {}
@@ -105,8 +108,11 @@ class Ledger(Workspace):
             self._reconsider_lane(row)
         elif row.due_at > now:
             return
+        elif row.stage is Stage.DELAYED and row.held:
+            self._start_run(row)
         elif row.stage is Stage.DELAYED:
-            self._start_run(row) if row.held else self._judge(row)
+            self._due_retries.append(row)
+            self._judge(row)
         elif row.stage is Stage.LEASED or now - row.due_at > _notice(row):
             # Never reclaim at first sight, nor after a gap in which nobody looked: the cache may just have come
             # back, and the holder be alive. This write shows that renewals can get through again.
@@ -178,6 +184,12 @@ class Ledger(Workspace):
         self.flush()
         self._start_run(root) if root.lane is None else self._reconsider_lane(root)
 
+    def drop(self, root: JobRow) -> None:
+        """Delete a locked dead letter, and free its key unless another run has taken that since."""
+        self.transaction.delete([(root.run_id, number) for number in range(root.size)])
+        if (key := options_of(root).get("key")) is not None:
+            self.transaction.swap_mark(self.queue, "key", key, root.run_id, None)
+
     def _start_run(self, root: JobRow) -> None:
         root.held = False
         self._move(root, Stage.BLOCKED)
@@ -216,6 +228,12 @@ class Ledger(Workspace):
 
     def settle(self) -> None:
         """Pass each ending on to its dependents, let the next run of each free lane through, and write it all."""
+        if retries := sorted(self._due_retries, key=lambda row: (row.sequence, row.number)):
+            # A retry goes behind the jobs that are ready, or ones that fail without end would starve them.
+            for row, sequence in zip(retries, self.transaction.next_sequence(len(retries)), strict=True):
+                row.sequence = sequence
+                self.touch(row)
+            self._due_retries = []
         depth = 0
         while self._unsettled or self._lanes:
             if self._unsettled:
@@ -273,21 +291,30 @@ class Ledger(Workspace):
             found = self.transaction.read(missing)
             self._edges.update({key[:2]: found.get(key) for key in missing})
 
-    def lease(self, payload_ids: Sequence[str], most: int, token: str, seconds: float) -> list[JobRow]:
+    def lease(self, payload_ids: Sequence[str], most: int, token: str, seconds: float, suspects: bool) -> list[JobRow]:
         """Lease ready jobs, after `settle`. A suspect is the last one taken, since it has to run alone."""
-        ready = self.adopt(self.transaction.ready(self.queue, payload_ids, most, lock=True))
+        ready = self.adopt(self._find_ready(payload_ids, most, suspects))
         now = self.transaction.now()
         rows, due_at = [], _renewal_due(now, seconds)
         for row in ready:
             row.stage, row.due_at = _LEASED, due_at
-            row.token, row.lease, row.started_at = token, seconds, now
+            last_start, row.token, row.lease, row.started_at = row.started_at, token, seconds, now
             rows.append(row)
             if row.losses >= SUSPECT_LOSSES:
-                self._wake_others = True
+                self._wake_others, self.since_last_start = True, now - (last_start or now)
                 break
         if rows:
             self.transaction.save_fields(rows, ("stage", "due_at", "token", "lease", "started_at"))
         return rows
+
+    def _find_ready(self, payload_ids: Sequence[str], most: int, suspects: bool) -> list[JobRow]:
+        window = most
+        while True:
+            found = self.transaction.ready(self.queue, payload_ids, window, lock=True)
+            wanted = found if suspects else [row for row in found if row.losses < SUSPECT_LOSSES]
+            if len(wanted) >= most or len(found) < window:
+                return wanted[:most]
+            window *= 4
 
     def finish(self) -> None:
         """Wake other workers if this transaction leaves work or news for them."""

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Self
+from uuid import UUID
 
-from tplqueue._dispatch.attempt import refuse_to_wait_for_own_queue
+from tplqueue._dispatch.attempt import in_job_of, own_queue_refusal, running_job
 from tplqueue._durable import inspection
 from tplqueue._durable.ledger import DEAD_STAGES, Ledger
 from tplqueue._durable.orders import Destination
@@ -16,9 +17,10 @@ from tplqueue._durable.records import CacheStatistics, JobInfo, RunInfo, RunStat
 from tplqueue._graph import rules
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Cache, Transaction
+from tplqueue.contracts.current import CurrentJob
 from tplqueue.contracts.errors import RunNotFound
 from tplqueue.contracts.rows import JobRow, Stage
-from tplqueue.contracts.values import Duration, limit, seconds
+from tplqueue.contracts.values import Duration, limit, time_left
 
 _ALL = 2**62
 
@@ -67,9 +69,11 @@ class Operator:
             return datetime.fromtimestamp(transaction.now(), UTC)
 
     def _root(self, transaction: Transaction, run_id: str) -> JobRow:
-        if not isinstance(run_id, str):
+        if not isinstance(run_id, str | UUID):
             raise TypeError(f"a run's id is a string, not {run_id!r}")
-        rows = transaction.get([(run_id, 0)], lock=False) if run_id.isascii() and run_id.isalnum() else []
+        # As it may be pasted, or come out of a UUID column.
+        digits = run_id.hex if isinstance(run_id, UUID) else run_id.strip().strip("'\"`").replace("-", "").lower()
+        rows = transaction.get([(digits, 0)], lock=False) if digits.isascii() and digits.isalnum() else []
         if not rows:
             raise self._not_found(run_id)
         return rows[0]
@@ -95,7 +99,7 @@ class Operator:
 
     def result(self, run_id: str, timeout: Duration | None = None) -> Any:
         """Wait for a run and return its result, or raise `JobFailed`, `JobCancelled` or `TimeoutError`."""
-        deadline = time.monotonic() + (math.inf if timeout is None else seconds(timeout, "timeout"))
+        deadline = time.monotonic() + (math.inf if timeout is None else time_left(timeout, "timeout"))
         pause = 0.001
         while True:
             with self._opened().transaction() as transaction:
@@ -108,10 +112,21 @@ class Operator:
                 raise rules.job_failed(outcome.failure())
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"run {run_id} has not finished within {timeout!r}")
-            if outcome.row.queue == self.queue:
-                refuse_to_wait_for_own_queue(self._destination.id)
+            self._check_wait(outcome.row.queue)
             pause = min(pause * 1.5, 0.1)
             time.sleep(min(pause, left))
+
+    def _is_job_of(self, job: CurrentJob | None, queue: str) -> bool:
+        """Whether a running job is one of that queue in this cache, which its worker may know by another URL."""
+        if job is None or job.queue != queue:
+            return False
+        with self._opened().transaction() as transaction:
+            return bool(transaction.get([(job.root_id, 0)], lock=False))
+
+    def _check_wait(self, queue: str) -> None:
+        """Raise if the caller is a job of that queue, and so holds a slot that the awaited work may need."""
+        if (queue == self.queue and in_job_of(self._destination.owner)) or self._is_job_of(running_job(), queue):
+            raise own_queue_refusal()
 
     def _decode(self, outcome: Outcome) -> Any:
         return outcome.result(self._kernel, self._classes)
@@ -121,10 +136,10 @@ class Operator:
         with self._opened().transaction() as transaction:
             seen = self._root(transaction, run_id)
             ledger = Ledger(transaction, seen.queue)
-            ledger.lock_runs({run_id: seen.lane})
-            if (run_id, 0) not in ledger.rows:
+            ledger.lock_runs({seen.run_id: seen.lane})
+            if (seen.run_id, 0) not in ledger.rows:
                 raise self._not_found(run_id)
-            yield ledger, ledger.rows[run_id, 0]
+            yield ledger, ledger.rows[seen.run_id, 0]
             ledger.settle()
             ledger.finish()
         if self._on_commit is not None and ledger.queue == self.queue:
@@ -132,8 +147,8 @@ class Operator:
 
     def cancel(self, run_id: str) -> bool:
         """Cancel a run, wherever its jobs are. Return False if it has already ended."""
-        with self._ledger(run_id) as (ledger, _):
-            return ledger.cancel(run_id)
+        with self._ledger(run_id) as (ledger, root):
+            return ledger.cancel(root.run_id)
 
     def _cancel_if_there(self, run_id: str) -> None:
         with contextlib.suppress(RunNotFound):
@@ -159,9 +174,9 @@ class Operator:
             ledger.retry(_dead(root))
 
     def drop(self, run_id: str) -> None:
-        """Delete a dead letter."""
+        """Delete a dead letter, and free its key."""
         with self._ledger(run_id) as (ledger, root):
-            ledger.transaction.delete([(run_id, number) for number in range(_dead(root).size)])
+            ledger.drop(_dead(root))
 
     def statistics(self) -> CacheStatistics:
         """Count what the queue holds, over all its workers."""

@@ -9,7 +9,7 @@ import attrs
 from tplqueue._durable.packing import PackedJob, Packer, described, pack, refuse_owned, storable_jobs, to_rows
 from tplqueue._graph.data import DataJob
 from tplqueue._graph.expand import check_inner_root
-from tplqueue._graph.identity import OWNERSHIP, new_id
+from tplqueue._graph.identity import OWNERSHIP, QueueIdentity, new_id
 from tplqueue._graph.job import JobRoot
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.rows import BlobKey, NewRun, Stage
@@ -23,7 +23,7 @@ _READY = Stage.READY
 class Destination:
     """Where and how a client stores graphs."""
 
-    id: str
+    owner: QueueIdentity
     queue: str
     serializer: str
     keep_keys: float | None
@@ -55,7 +55,7 @@ class Order:
         """Undo the claim on a graph that was not stored."""
         with OWNERSHIP:
             for job in self.jobs:
-                job._status, job._queue_id = JobStatus.NEW, None
+                job._status, job._queue = JobStatus.NEW, None
 
 
 class Claims:
@@ -80,7 +80,7 @@ def place_order(
     options = root._options | dict(overrides) if overrides else root._options
     with OWNERSHIP:
         if root._status is not _NEW:
-            if root._queue_id != destination.id or root._rank:
+            if root._queue is not destination.owner or root._rank:
                 refuse_owned(root)
             if root._enqueued_at is not None:
                 return Order(root)
@@ -90,7 +90,7 @@ def place_order(
             if job._is_root:
                 check_inner_root(job, options)
         for number, job in enumerate(order.jobs):
-            job._status, job._queue_id, job._rank = _STORED, destination.id, number
+            job._status, job._queue, job._rank = _STORED, destination.owner, number
     try:
         graph = pack(order.jobs, kernel, destination.serializer, *_divided(options, kernel))
         order.run = _new_run(graph, options, exclusive, destination)

@@ -2,15 +2,14 @@
 
 import json
 import traceback
-from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
-from tplqueue._durable.packing import as_text
+from tplqueue._durable.packing import as_text, edges_of
+from tplqueue._durable.results import result_type
 from tplqueue._graph import rules
-from tplqueue._graph.data import result_type_of
 from tplqueue._graph.rules import Failure
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Transaction
@@ -94,16 +93,7 @@ class Outcome:
             return None
         if self.data is None:
             raise SerializationError(f"the result of job {name_of(self.row)!r} has been deleted")
-        known = ChainMap(kernel._registry.payloads.values, classes)
-        if not written_by:
-            kind = Any
-        elif written_by in known:
-            kind = result_type_of(known[written_by])
-        elif self.row.payload_id in known and hasattr(known[self.row.payload_id], "result_type"):
-            kind = result_type_of(known[self.row.payload_id])  # it was replaced by a job whose class we lack
-        elif expected is not None:
-            kind = expected
-        else:
+        if (kind := result_type(self.row, kernel, classes, expected)) is None:
             raise SerializationError(
                 f"the result of job {name_of(self.row)!r} has the result_type of the payload {written_by!r}, whose "
                 "class is not known here; pass that class to Kernel.register"
@@ -117,6 +107,14 @@ def read_outcomes(transaction: Transaction, rows: Sequence[JobRow]) -> list[Outc
     wanted = list({key: None for key in keys if key is not None})
     blobs = transaction.read(wanted) if wanted else {}
     return [Outcome(row, None if key is None else blobs.get(key)) for row, key in zip(rows, keys, strict=True)]
+
+
+def read_inputs(transaction: Transaction, row: JobRow) -> list[Outcome]:
+    """Fetch the outcomes of a job's dependencies, in their order."""
+    edges: BlobKey = (row.run_id, row.number, "edges")
+    keys = [(row.run_id, number) for number in edges_of(transaction.read([edges]).get(edges))[0]]
+    found = {each.row.number: each for each in read_outcomes(transaction, transaction.get(keys, lock=False))}
+    return [found[number] for _, number in keys]
 
 
 def _blob_key(row: JobRow) -> BlobKey | None:

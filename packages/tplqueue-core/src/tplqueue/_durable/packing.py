@@ -17,6 +17,7 @@ from tplqueue.contracts.errors import GraphError, SerializationError
 from tplqueue.contracts.retry import RetrySpec
 from tplqueue.contracts.rows import BlobKey, JobRow, Stage
 from tplqueue.contracts.serializer import MOST_BYTES
+from tplqueue.contracts.values import plain
 
 MOST_JOBS = 1_000_000
 _LONGEST_NAME = 1_000
@@ -100,7 +101,7 @@ class Packer:
 
     def pack(self, payload: Any, job_id: str, own: Mapping[str, Any]) -> PackedJob:
         """Encode one job, as yet with no edges."""
-        payload_id, name, options = type(payload).payload_id, None, self._common
+        payload_id, name, options = plain(type(payload).payload_id), None, self._common
         if own:
             name = own.get("name") and as_text(own["name"], _LONGEST_NAME)
             if stored := _stored_options(name or payload_id, own, self._kernel):

@@ -24,6 +24,7 @@ from tplqueue._durable.client import CAPACITY, KEEP_KEYS, Client, IfExists
 from tplqueue._durable.feed import Feed
 from tplqueue._durable.intake import Intake
 from tplqueue._durable.orders import Claims
+from tplqueue._durable.outcomes import Outcome, read_inputs
 from tplqueue._durable.records import CacheStatistics, RunInfo
 from tplqueue._durable.runs import FIRST_POLL, SLOWEST_POLL, Tracker
 from tplqueue._durable.shift import Shift
@@ -34,6 +35,7 @@ from tplqueue._observe.hub import Subscription
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.errors import CacheError, CacheUnavailable, QueueClosed
+from tplqueue.contracts.rows import JobRow
 from tplqueue.contracts.values import Duration, seconds
 
 T = TypeVar("T")
@@ -73,6 +75,7 @@ class CacheQueue:
             None if keep_finished is None else seconds(keep_finished, "keep_finished"),
         )
         self._lease = timing.lease
+        self._max_parallelism = queue.max_parallelism
         self._grace = None if grace is None else seconds(grace, "grace")
         dispatcher = self._dispatcher = queue._dispatcher
         kernel = dispatcher.settings.kernel if kernel is None else kernel
@@ -84,10 +87,10 @@ class CacheQueue:
         dispatcher.settings.use(kernel)
         dispatcher.settings.services[Client] = client
         self._announcer = Announcer(dispatcher.hub)
-        client._destination = attrs.evolve(client._destination, id=dispatcher.id)
+        client._destination = attrs.evolve(client._destination, owner=dispatcher.identity)
         client._forced = {"lane": DEFAULT_LANE} if queue._single_lane else {}
         client._on_commit = self._announcer.committed
-        self._feed = Feed(dispatcher, timing.lease, self._crashed)
+        self._feed = Feed(dispatcher, timing.lease, self._crashed, lambda row: self._call(self._inputs_of, row))
         self._call = Calls(queue.name, self._not_open)
         self._tracker = Tracker(client, dispatcher, self._feed, self._call, timing.pulse)
         self._intake = Intake(client, self._tracker, self._announcer, self._call, self._check_accepting)
@@ -109,6 +112,11 @@ class CacheQueue:
     def name(self) -> str:
         """The wrapped queue's name. Workers with the same cache and name share their work."""
         return self._dispatcher.name
+
+    @property
+    def max_parallelism(self) -> int | None:
+        """The wrapped queue's slots."""
+        return self._max_parallelism
 
     @property
     def client(self) -> Client:
@@ -210,7 +218,7 @@ class CacheQueue:
 
     def _set_paused(self, paused: bool) -> None:
         self._check_controllable()
-        self._dispatcher.set_paused(paused)
+        self._dispatcher.paused = paused
         if self._phase is Phase.OPEN:
             self._worker.hint()
             if not paused:
@@ -233,7 +241,7 @@ class CacheQueue:
 
     async def join(self) -> None:
         """Wait until the named queue has no unfinished run, whoever works on it."""
-        refuse_to_wait_for_own_queue(self.id)
+        self._client._check_wait(self.name)
         await self._home.run(self._join())
 
     async def _join(self) -> None:
@@ -251,6 +259,10 @@ class CacheQueue:
                 await until_an_ending(pause)
             pause = min(pause * 1.5, SLOWEST_POLL)
 
+    def _inputs_of(self, row: JobRow) -> list[Outcome]:
+        with self._client._opened().transaction() as transaction:
+            return read_inputs(transaction, row)
+
     def _has_runs(self) -> bool:
         with self._client._opened().transaction() as transaction:
             return transaction.count_runs(self.name, 1) > 0
@@ -266,7 +278,7 @@ class CacheQueue:
 
         A second call can shorten the grace, and so does cancelling this one.
         """
-        refuse_to_wait_for_own_queue(self.id)
+        refuse_to_wait_for_own_queue(self._dispatcher.identity)
         self._dispatcher.hub.refuse_to_wait_for_self()
         await self._home.run(self._close(self._grace if grace is None else seconds(grace, "grace")))
 
@@ -331,7 +343,9 @@ class CacheQueue:
             raise self._not_open()
 
     def _check_accepting(self) -> None:
-        self._check(self._phase is Phase.OPEN or (self._phase is Phase.DRAINING and in_job_of(self.id)))
+        self._check(
+            self._phase is Phase.OPEN or (self._phase is Phase.DRAINING and in_job_of(self._dispatcher.identity))
+        )
 
     def _check_readable(self) -> None:
         self._check(self._phase in (Phase.OPEN, Phase.DRAINING))

@@ -22,8 +22,9 @@ from tplqueue._durable.orders import Order
 from tplqueue._durable.outcomes import Outcome, read_outcomes, status_at
 from tplqueue._durable.reports import News, Report
 from tplqueue._graph.data import routed
+from tplqueue._graph.identity import QueueIdentity
 from tplqueue._graph.job import Job, JobRoot
-from tplqueue._graph.rules import Failure
+from tplqueue._graph.rules import USER_ERRORS, Failure
 from tplqueue.contracts.errors import CacheUnavailable, RunNotFound
 from tplqueue.contracts.rows import JobKey, JobRow, Stage
 from tplqueue.contracts.status import JobStatus
@@ -39,9 +40,9 @@ class StoredRun(Run[T_co]):
 
     __slots__ = ("_errors", "_graph", "_obstacle", "_sequence", "_size", "_stored", "_tokens", "_tracker")
 
-    def __init__(self, run_id: str, tracker: Tracker, queue_id: str) -> None:
+    def __init__(self, run_id: str, tracker: Tracker, queue: QueueIdentity) -> None:
         stand_in: Job[Any] = Job(routed)  # so that holding a run does not hold its graph
-        stand_in._id, stand_in._queue_id, stand_in._status = run_id, queue_id, JobStatus.STORED
+        stand_in._id, stand_in._queue, stand_in._status = run_id, queue, JobStatus.STORED
         self._root = stand_in
         self._tracker = tracker
         self._graph: Callable[[], Job[Any] | None] | None = None
@@ -59,6 +60,10 @@ class StoredRun(Run[T_co]):
             return False
         self._tracker.feed.cancel_run(self.id)
         return True
+
+    def _check_wait(self) -> None:
+        client = self._tracker._client
+        client._check_wait(client.queue)
 
     def __await__(self) -> Generator[Any, None, T_co]:
         if self._root._finished_at is None:
@@ -103,13 +108,13 @@ class Tracker:
 
     def follow(self, run_id: str) -> StoredRun[Any]:
         """Return the handle on a stored run."""
-        run = self._runs.get(run_id) or StoredRun(run_id, self, self._dispatcher.id)
+        run = self._runs.get(run_id) or StoredRun(run_id, self, self._dispatcher.identity)
         self.confirm(run)
         return run
 
     def expect(self, order: Order) -> StoredRun[Any]:
         """Return the handle on a run that is about to be stored, so that its end cannot be missed."""
-        run = self._runs.get(order.root.id) or StoredRun(order.root.id, self, self._dispatcher.id)
+        run = self._runs.get(order.root.id) or StoredRun(order.root.id, self, self._dispatcher.identity)
         run._graph, run._size = weakref.ref(order.root), len(order.jobs)
         self._hold(run)
         return run
@@ -133,9 +138,9 @@ class Tracker:
     async def find(self, run_id: str) -> StoredRun[Any]:
         """Return the handle on a run as it stands in the cache now."""
         root = await self._call(self._read_root, run_id)
-        run = self.follow(run_id)
+        run = self.follow(root.run_id)
         run._sequence = max(run._sequence, root.sequence)
-        await self.poll([run_id])
+        await self.poll([root.run_id])
         if run._obstacle is not None:
             raise run._obstacle
         return run
@@ -213,7 +218,7 @@ class Tracker:
         if row.stage is Stage.SUCCEEDED:
             try:
                 job._outcome = self._client._decode(outcome)
-            except Exception as error:
+            except USER_ERRORS as error:
                 job._outcome, status = Failure(row.id, job.name, error), JobStatus.FAILED
         elif row.stage is not Stage.CANCELLED:
             failure = outcome.failure()

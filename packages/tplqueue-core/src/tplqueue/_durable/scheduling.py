@@ -1,11 +1,11 @@
 """The thread on which a worker takes its plugins' scheduler steps."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 
 from tplqueue._durable.client import Client
+from tplqueue._observe.hub import Logger
 from tplqueue.contracts.errors import CacheUnavailable
 from tplqueue.contracts.scheduler import Scheduler
 
@@ -16,7 +16,7 @@ class Scheduling:
     """Calls each step once a pulse, or sooner if one asks. A step that raises is logged and stops no other."""
 
     def __init__(
-        self, steps: Sequence[Scheduler], client: Client, pulse: float, paused: Callable[[], bool], log: logging.Logger
+        self, steps: Sequence[Scheduler], client: Client, pulse: float, paused: Callable[[], bool], log: Logger
     ) -> None:
         self.thread = threading.Thread(target=self._run, name=f"tplqueue-{client.queue}-schedulers", daemon=True)
         self._steps = steps

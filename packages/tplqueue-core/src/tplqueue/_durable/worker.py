@@ -20,6 +20,7 @@ from tplqueue._durable.leases import Lease, LeasedJob
 from tplqueue._durable.ledger import SUSPECT_LOSSES
 from tplqueue._durable.outcomes import name_of
 from tplqueue._durable.pacing import Pacing
+from tplqueue._durable.quarantine import Quarantine
 from tplqueue._durable.reports import News, Report
 from tplqueue._durable.runs import Tracker
 from tplqueue._durable.shortcut import Overtaken
@@ -33,6 +34,7 @@ _CHECK_INTERVAL = 0.05  # the least time between looks for cancellations, howeve
 _SECOND_LOOK = 0.02  # after a hint that led to nothing: another worker may have had the rows locked
 _TICK = 0.25
 _LINGER = 0.01
+_PASSING = (CacheUnavailable, MemoryError)  # a job that takes all the memory soon fails, and gives it back
 
 
 @attrs.frozen
@@ -66,7 +68,7 @@ class Worker:
         self._unsent: dict[Lease, Report] = {}
         self._cancels: list[str] = []
         self._doubt: tuple[Request, Response] | None = None  # a cycle whose commit raised, and may have gone through
-        self._suspect: Lease | None = None  # leased, and to run once nothing else does
+        self._quarantine = Quarantine(timing.lease)
         self._hinted = self._starved = False
         self._look_at = self._timers_at = self._check_at = self._renew_at = self._progress_at = self._checked_at = 0.0
         self._hinted_at = 0.0
@@ -109,12 +111,12 @@ class Worker:
                     hold(self._client._opened().watch(self._dispatcher.name, self.hint))
                     watching = True
                 wake_at = self._step(time.monotonic())
-            except CacheUnavailable as error:
+            except _PASSING as error:
                 if self._give_up_at is not None and time.monotonic() > self._give_up_at():
                     log.error("closing with %d outcomes unrecorded, whose jobs will run again", len(self._unsent))
                     return
                 if failures % 60 == 0:
-                    log.warning("the cache is unavailable, and will be tried again: %s", error)
+                    log.warning("the cache is unavailable, and will be tried again: %s", str(error) or repr(error))
                 failures += 1
                 self._look_at = self._timers_at = self._renew_at = 0.0
                 # Short enough to renew within the notice that other workers give after an outage.
@@ -155,6 +157,7 @@ class Worker:
             request.checks = self._leases_to_check(now)
         if wanted and (request.reports or request.timers or not self._starved or now >= self._look_at):
             request.wanted, request.token, request.lease = wanted, new_id(), self._timing.lease
+            request.suspects = self._quarantine.takes_suspects(bool(self._running), now)
             request.handlers = self._client._kernel._registry.handlers.values
         if request.reports or request.cancels or request.checks or request.timers or request.wanted:
             self._transact(request, now)
@@ -168,7 +171,7 @@ class Worker:
             self._watchdog.ping()
             times += [self._renew_at, self._check_at, now + min(_TICK, feed.longest_wait)]
             times += [self._progress_at] if feed.has_progress else []
-            times += [now] if self._suspect_may_start() else []
+            times.append(now if self._suspect_may_start() else self._quarantine.until)
         elif active:
             times.append(now + _TICK if self._watchdog.silence(now) else math.inf)
         return min(times, default=math.inf)
@@ -179,10 +182,18 @@ class Worker:
         with contextlib.suppress(IndexError):  # the loop takes from the same end
             while not active or now - feed.buffer[0].granted > feed.longest_wait:
                 feed.hand_back(feed.buffer.popleft())
-        suspect = self._suspect
-        if suspect is not None and not suspect.alone and (not active or suspect._cancelled):
-            self._suspect = None
-            feed.hand_back(suspect)
+        quarantine = self._quarantine
+        if (suspect := quarantine.suspect) is not None:
+            if suspect.alone:
+                if now >= quarantine.until:  # the next cycle records this before it leases anything
+                    suspect.alone, self._renew_at = False, 0.0
+                    quarantine.end()
+            elif not active or suspect._cancelled:
+                quarantine.end()
+                feed.hand_back(suspect)
+            elif now >= quarantine.until and len(self._running) - len(feed.reports) > 1:
+                quarantine.give_up(now)
+                feed.hand_back(suspect)
         durations = []
         for _ in range(len(feed.reports)):
             lease, report = feed.reports.popleft()
@@ -190,8 +201,8 @@ class Worker:
             self._unsent[lease] = report
             if report.duration is not None:
                 durations.append(report.duration)
-            if lease is self._suspect:
-                self._suspect = None
+            if lease is quarantine.suspect:
+                quarantine.end()
         self._pacing.observe(durations, now)
         while feed.cancels:
             self._cancels.append(feed.cancels.popleft())
@@ -204,12 +215,13 @@ class Worker:
         return [lease.row for lease in self._running if lease.granted <= recently and not lease.lost]
 
     def _wanted(self, now: float) -> int:
-        if self._watchdog.silence(now) > self._feed.longest_wait or self._suspect is not None:
+        if self._watchdog.silence(now) > self._feed.longest_wait or self._quarantine.suspect is not None:
             return 0
         return self._pacing.wanted(len(self._running), self._dispatcher.slots, now)
 
     def _suspect_may_start(self) -> bool:
-        return self._suspect is not None and not self._suspect.alone and len(self._running) == 1
+        suspect = self._quarantine.suspect
+        return suspect is not None and not suspect.alone and len(self._running) == 1
 
     def _renewals(self, now: float) -> list[Report]:
         feed = self._feed
@@ -233,7 +245,7 @@ class Worker:
     def _transact(self, request: Request, now: float) -> None:
         try:
             response = self._commit(request)
-        except CacheUnavailable:
+        except _PASSING:
             raise
         except Exception:
             if not self._unsent:
@@ -308,7 +320,7 @@ class Worker:
             request = Request(self._dispatcher.name, [report])
             try:
                 self._commit(request)
-            except CacheUnavailable:
+            except _PASSING:
                 raise
             except Exception as cause:
                 job = LeasedJob(lease, self._client._kernel)
@@ -320,16 +332,23 @@ class Worker:
 
     def _take_on(self, response: Response, request: Request) -> None:
         leases = []
-        suspect = self._suspect
+        suspect, busy, now = self._quarantine.suspect, bool(self._running), time.monotonic()
         if suspect is not None and not suspect.alone and any(report.alone for report in request.reports):
             suspect.alone = True  # on record, so it may start
+            self._quarantine.start(suspect, now)
             leases.append(suspect)
         if response.grants and not self._running:
             self._renew_at = time.monotonic() + self._timing.lease / 4
         for lease in response.grants:
             self._running[lease] = None
-            if lease.row.losses >= SUSPECT_LOSSES:
-                self._suspect = lease
+            if lease.row.losses >= SUSPECT_LOSSES and self._quarantine.admit(lease, busy, now):
+                lease.since_last_start = response.ledger.since_last_start
+                self._dispatcher.log.warning(
+                    "job %r (%s) has lost %d leases, so it is to run alone",
+                    name_of(lease.row),
+                    lease.row.id,
+                    lease.row.losses,
+                )
             else:
                 leases.append(lease)
         if leases:

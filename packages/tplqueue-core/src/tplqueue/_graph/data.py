@@ -36,11 +36,6 @@ def _check_payload(payload: object) -> None:
     _check_class(type(payload))
 
 
-def result_type_of(cls: type) -> Any:
-    """Return the type of a payload's stored result. `Any` stands for plain JSON data."""
-    return getattr(cls, "result_type", Any)
-
-
 def routed(payload: object) -> None:
     """Stand in for the function of a data job whose handler the kernel is to find."""
     raise GraphError(f"a {type(payload).__qualname__} payload reaches its handler only through a queue")

@@ -6,6 +6,8 @@ import struct
 import threading
 from time import time_ns
 
+from tplqueue.contracts.values import label
+
 OWNERSHIP = threading.RLock()
 """Graphs on different threads can share jobs, so no one queue's lock could guard who owns them."""
 lock_ownership, unlock_ownership = OWNERSHIP.acquire, OWNERSHIP.release  # for each job, since `with` is far slower
@@ -19,6 +21,13 @@ _pack = struct.Struct(">QQ").pack
 def new_id() -> str:
     """Return 32 hex digits: the time in nanoseconds, then 64 random bits. Unique, but no secret."""
     return _pack(time_ns(), _random.getrandbits(64)).hex()
+
+
+class QueueIdentity:
+    """Stands for one queue or client. Two of them may have been given the same `id`, and are still told apart."""
+
+    def __init__(self, given: str | None = None) -> None:
+        self.id = new_id() if given is None else label(given, "a queue's id")
 
 
 def _start_child() -> None:

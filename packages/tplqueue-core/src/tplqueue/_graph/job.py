@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar, Unpack, overload
 
 from tplqueue._graph import rules
-from tplqueue._graph.identity import OWNERSHIP, lock_ownership, new_id, unlock_ownership
+from tplqueue._graph.identity import OWNERSHIP, QueueIdentity, lock_ownership, new_id, unlock_ownership
 from tplqueue._graph.options import JobOptions, RootOptions, checked
 from tplqueue._graph.rules import Failure
 from tplqueue.contracts.errors import GraphError
@@ -76,7 +76,7 @@ class Job(Generic[T_co]):
         "_outcome",
         "_owner",
         "_pending",
-        "_queue_id",
+        "_queue",
         "_rank",
         "_replacement",
         "_root_id",
@@ -118,7 +118,7 @@ class Job(Generic[T_co]):
         self._replacement: Job[Any] | None = None
         self._watchers: dict[Callable[[], object], None] | None = None
         self._owner: Any = None
-        self._queue_id: str | None = None
+        self._queue: QueueIdentity | None = None
         self._attempt = 0
         self._enqueued_at: float | None = None
         self._started_at: float | None = None
@@ -218,7 +218,7 @@ class Job(Generic[T_co]):
     @property
     def queue_id(self) -> str | None:
         """The id of the queue that owns it, once one does."""
-        return self._queue_id
+        return None if self._queue is None else self._queue.id
 
     @property
     def enqueued_at(self) -> datetime | None:
@@ -346,7 +346,7 @@ class JobRoot(Job[T_co]):
 def _call_back(callback: Callable[[JobT], object], job: JobT) -> None:
     try:
         callback(job)
-    except Exception:
+    except rules.USER_ERRORS:
         logging.getLogger("tplqueue").exception("a done callback of job %r raised", job.name)
 
 

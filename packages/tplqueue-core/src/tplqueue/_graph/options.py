@@ -5,9 +5,10 @@ from concurrent.futures import Executor
 from typing import Any, TypedDict
 
 from tplqueue.contracts.retry import RetrySpec
-from tplqueue.contracts.values import Duration, label, seconds, unknown
+from tplqueue.contracts.values import Duration, label, plain, seconds, time_left, unknown
 
 _PRIORITIES = range(-(2**31) + 1, 2**31)
+_LONGEST_NAME = 10_000
 
 
 class JobOptions(TypedDict, total=False):
@@ -34,7 +35,9 @@ def _name(value: str) -> str:
         raise TypeError(f"name must be a string, not {value!r}")
     if not value.strip():
         raise ValueError(f"name must not be blank, but is {value!r}")
-    return value
+    if len(value) > _LONGEST_NAME:
+        raise ValueError(f"name must fit in {_LONGEST_NAME:,} characters, but {value[:80]!r}... has {len(value):,}")
+    return plain(value)
 
 
 def _retry(value: RetrySpec) -> RetrySpec:
@@ -70,7 +73,7 @@ _JOB: dict[str, Callable[[Any], Any]] = {
 _ROOT = _JOB | {
     "lane": lambda value: label(value, "lane"),
     "priority": _priority,
-    "delay": lambda value: seconds(value, "delay"),
+    "delay": lambda value: time_left(value, "delay"),
     "key": lambda value: label(value, "key"),
 }
 RUN_OPTIONS = frozenset(_ROOT.keys() - _JOB.keys())

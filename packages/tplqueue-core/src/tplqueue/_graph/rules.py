@@ -6,6 +6,9 @@ from tplqueue.contracts.errors import GraphError, JobCancelled, JobFailed, Perma
 from tplqueue.contracts.retry import Retry, RetryPolicy
 from tplqueue.contracts.status import JobStatus
 
+USER_ERRORS = (Exception, SystemExit)
+"""What to catch around a user's code. Its `sys.exit` must not end the other jobs."""
+
 
 @attrs.frozen
 class Failure:
@@ -70,6 +73,6 @@ def summary(error: BaseException) -> str:
     """Return an exception's class and message, even if its `__str__` raises."""
     try:
         message = str(error)
-    except Exception:
+    except USER_ERRORS:
         message = "<unprintable>"
     return f"{type(error).__name__}: {message}" if message else type(error).__name__

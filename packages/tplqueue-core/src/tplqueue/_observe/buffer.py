@@ -44,6 +44,11 @@ class EventBuffer:
         fields = zip(*[self._unread] * 5, *self._queue, *[self._unread] * (WIDTH - 5), strict=False)
         return map(tuple.__new__, repeat(JobEvent), fields)  # what a named tuple's constructor calls, in half the time
 
+    def clear(self) -> None:
+        """Let go of every event, read or not."""
+        self.fields.clear()
+        self._start, self._unread = 0, iter(())
+
     def tidy(self) -> None:
         """Free the room of the events that were taken."""
         if 2 * self._start >= len(self.fields):  # not each time, since it moves all the rest

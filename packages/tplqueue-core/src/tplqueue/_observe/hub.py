@@ -8,11 +8,13 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import sleep, time
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 from tplqueue._observe.buffer import WIDTH, EventBuffer
 from tplqueue._observe.events import Observer, Progress
 from tplqueue.contracts.status import JobStatus
+
+Logger: TypeAlias = logging.Logger | logging.LoggerAdapter[Any]
 
 BUFFER_LIMIT = 1_000_000
 _BATCH = 512
@@ -61,7 +63,7 @@ class Hub:
     Callers test `subscriptions` before they build an event.
     """
 
-    def __init__(self, queue_id: str, queue: str, log: logging.Logger) -> None:
+    def __init__(self, queue_id: str, queue: str, log: Logger) -> None:
         self.subscriptions: tuple[Subscription, ...] = ()
         self.dropped = 0
         self.queue = queue
@@ -176,8 +178,13 @@ class Hub:
             if not buffer and not self._closing:
                 self._wake.wait()
             self._asleep = False
+        self._forget_observers()
         with contextlib.suppress(RuntimeError):  # the loop is gone, so nobody waits
             loop.call_soon_threadsafe(self._drained.set)
+
+    def _forget_observers(self) -> None:
+        self._audience = ()
+        self._buffer.clear()
 
     def _deliver_batch(self, loop: asyncio.AbstractEventLoop) -> None:
         awaitables: deque[tuple[Subscription, Awaitable[object]]] = deque()
@@ -228,6 +235,7 @@ class Hub:
             self.subscriptions = ()
         self._wake.set()
         if self._thread is None:
+            self._forget_observers()
             return
         try:
             with contextlib.suppress(TimeoutError):

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from tplqueue.contracts.values import label, limit, seconds, unknown
+from tplqueue.contracts.values import label, optional_limit, seconds, unknown
 
 _KEYS = ("cache", "modules", "observers", "queues", "retry_policies")
 
@@ -39,9 +39,9 @@ def _or_none(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
 
 _positive = functools.partial(seconds, zero=False)
 _QUEUE: dict[str, Callable[[Any, str], Any]] = {
-    "max_parallelism": _or_none(limit),
+    "max_parallelism": optional_limit,
     "fifo": functools.partial(_typed, bool, "true or false"),
-    "capacity": _or_none(limit),
+    "capacity": optional_limit,
     "retry": _or_none(lambda value, key: value if isinstance(value, str) else _policy(value, key)),
     "timeout": _or_none(_positive),
     "serializer": label,

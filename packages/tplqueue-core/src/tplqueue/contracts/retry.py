@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeAlias
 
 import attrs
 
-from tplqueue.contracts.values import Duration, seconds
+from tplqueue.contracts.values import Duration, time_left
 
 
 def _delay(value: Duration) -> float:
-    return seconds(value, "a retry's delay")
+    return time_left(value, "a retry's delay")
 
 
 @attrs.frozen

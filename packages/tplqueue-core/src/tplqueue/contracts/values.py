@@ -1,6 +1,7 @@
 """Checks for the durations, limits and names that every part of tplqueue accepts."""
 
 import math
+import numbers
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import TypeAlias
@@ -11,23 +12,50 @@ Duration: TypeAlias = float | timedelta
 _LONGEST_LABEL = 500  # bytes: several labels must fit in one database index entry
 
 
+def _number(value: Duration, what: str) -> float:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{what} must be seconds or a timedelta, not {value!r}")
+    return float(value)
+
+
 def seconds(value: Duration, what: str, *, zero: bool = True) -> float:
     """Return a duration as finite seconds. A negative one is refused, and with `zero=False` so is 0."""
-    number = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(number, bool) or not isinstance(number, int | float):
-        raise TypeError(f"{what} must be seconds or a timedelta, not {value!r}")
+    number = _number(value, what)
     if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
         raise ValueError(f"{what} must be finite and {'0 or more' if zero else 'more than 0'}, not {value!r}")
-    return float(number)
+    return number
+
+
+def time_left(value: Duration, what: str) -> float:
+    """Return a wait as finite seconds. A negative one, such as `when - now` once `when` has passed, is no wait."""
+    number = _number(value, what)
+    if not math.isfinite(number):
+        raise ValueError(f"{what} must be finite, not {value!r}")
+    return max(0.0, number)
 
 
 def limit(value: int, what: str) -> int:
     """Return a whole number of 1 or more."""
-    if isinstance(value, bool) or not isinstance(value, int):
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{what} must be a whole number, not {value!r}")
     if value < 1:
         raise ValueError(f"{what} must be 1 or more, not {value!r}")
-    return value
+    return int(value)
+
+
+def optional_limit(value: int | None, what: str) -> int | None:
+    """Return a whole number of 1 or more, or `None` for no limit."""
+    try:
+        return None if value is None else limit(value, what)
+    except ValueError as error:
+        raise ValueError(f"{error}; for no limit, give None (in a file, inf)") from None
+
+
+def plain(text: str) -> str:
+    """Return the characters of a `str` subclass as a `str`. `str()` would give the name of an enum's member."""
+    return str.__str__(text)
 
 
 def label(value: str, what: str) -> str:
@@ -44,7 +72,7 @@ def label(value: str, what: str) -> str:
         raise ValueError(f"{what} must fit in {_LONGEST_LABEL} bytes, but {value[:80]!r}... takes {size}")
     if "\0" in value:
         raise ValueError(f"{what} must not hold a NUL character, but is {value!r}")
-    return value
+    return plain(value)
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
