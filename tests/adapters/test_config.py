@@ -179,3 +179,15 @@ def test_a_queues_durations_may_have_units():
 def test_a_table_that_was_copied_from_pyproject_is_read():
     save("[tool.tplqueue.queues.mail]\ncapacity = 2")
     assert load_config()["queues"] == {"mail": {"capacity": 2}}
+
+
+def test_a_sqlite_path_may_be_quoted_or_start_at_home(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    save("""cache = 'sqlite:///"my jobs.db"'""")
+    assert load_config()["cache"] == f"sqlite:///{folder}/my jobs.db"
+    save('cache = "sqlite:///~/jobs.db"')
+    assert load_config()["cache"] == f"sqlite:///{folder}/home/jobs.db"
+    Path("~").mkdir()
+    Path("~/jobs.db").touch()
+    with pytest.raises(ValueError, match="could mean"):
+        load_config()

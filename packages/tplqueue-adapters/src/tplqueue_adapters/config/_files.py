@@ -76,12 +76,20 @@ def _read_durations(table: object) -> None:
                     raise ValueError(f"queues.{name}.{key}: {error}") from None
 
 
+def _store_path(path: str, folder: Path) -> str:
+    """Make a store's path absolute. It stays a string, since a `Path` would drop a trailing slash."""
+    expanded = os.path.expanduser(path) if "/" in path else path  # noqa: PTH111
+    if expanded != path and (folder / path).exists():
+        raise ValueError(f"cache could mean {expanded} or {folder / path}; write the one that you mean in full")
+    return os.path.join(folder, expanded)  # noqa: PTH118
+
+
 def _anchored(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make what is relative mean the same from any working folder."""
     sqlite = _SQLITE.fullmatch(unquoted(config["cache"] or ""))
     # What names no file is left for the cache to refuse.
-    if sqlite and sqlite[1].strip() not in ("", ":memory:"):
-        config["cache"] = "sqlite:///" + os.path.join(folder, sqlite[1])  # noqa: PTH118 (Path drops a trailing slash)
+    if sqlite and unquoted(sqlite[1]) not in ("", ":memory:"):
+        config["cache"] = "sqlite:///" + _store_path(unquoted(sqlite[1]), folder)
     for name, options in config["observers"].items():
         if "path" in options:
             if not isinstance(options["path"], str):
