@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.adapters.cli.support import complaint, work
+from tests.adapters.durable.helpers import root
 from tplqueue_adapters._pasted import duration
 
 STEP = ("enqueue", "test.step/v1", "-m", "tests.adapters.durable.helpers")
@@ -88,3 +89,16 @@ def test_an_int_that_pandas_wrote_as_a_float_is_read(store, tplqueue, lines):
     assert '"fails":0.0' in Path("jobs.json").read_text()
     tplqueue(*STEP, "--file", "jobs.json", "--lane", "a")
     assert work(store) == ["a", "b"]
+
+
+def test_a_run_id_may_have_capitals_and_blanks(store, tplqueue, client):
+    failed = client.enqueue(root("a", fails=1))
+    work(store)
+    waiting = client.enqueue(root("b"))
+
+    def answer(*arguments):
+        return json.loads(tplqueue(*arguments, "--json").stdout)
+
+    assert answer("show", f" {failed.upper()}\r")["run"]["id"] == failed
+    assert answer("dead", "retry", f"{failed.upper()} ", failed) == {"retried": [failed], "no_longer_dead": []}
+    assert answer("cancel", f" {waiting.upper()}") == {"cancelled": [waiting]}
