@@ -62,7 +62,7 @@ def test_one_bad_line_is_named_and_stores_nothing(tplqueue, client, line, fault)
         ((*STEP, "--file", "absent.jsonl"), 2, "absent.jsonl"),
         ((*STEP, '{"label": "a"}', "--cache", "memory://"), 2, "vanish"),
         ((*STEP, '{"label": "a"}', "--cache", ""), 2, "name a cache"),
-        ((*STEP, '{"label": "a"}', "--delay", "-1"), 1, "delay must be"),
+        ((*STEP, '{"label": "a"}', "--delay", "nan"), 1, "delay must be"),
         ((*STEP, '{"label": "a"}', "--retry", "patient"), 1, "unknown retry policy"),
         ((*STEP, '{"label": 1}'), 1, "Step.label"),
         (("enqueue", "test.step/v2", "{}", *STEP[2:]), 1, "did you mean 'test.step/v1'"),
