@@ -208,7 +208,7 @@ def test_an_interrupt_while_sqlite_takes_a_lock_is_raised_and_leaves_no_lock(pat
 
 
 def test_readers_that_never_pause_do_not_make_the_log_grow_without_bound(path, fleet):
-    make_store(path, 5_000)
+    make_store(path, 20_000)
     program = """if True:
         import os, tplqueue
         client = tplqueue.Client(os.environ["TPLQUEUE_CACHE"])
@@ -223,7 +223,7 @@ def test_readers_that_never_pause_do_not_make_the_log_grow_without_bound(path, f
         for _ in range(600):  # 60 MB in all
             client.enqueue(Note(os.urandom(50_000).hex()))
         assert Path(f"{path}-wal").stat().st_size < 36_000_000
-    assert query(path) == 5_600
+    assert query(path) == 20_600
 
 
 def test_a_child_does_not_keep_the_lock_of_a_parent_that_was_killed_in_a_write(path, fleet):
