@@ -93,11 +93,15 @@ class FileConnection(Connection):
         return self._patience.nap(tries)
 
     def remember(self, path: str) -> None:
-        """Note which file is at `path`, for `lost_file`."""
+        """Note which file is at `path`, for `lost_file`: first the database, then its log."""
         self._files.append((path, os.stat(path)))  # noqa: PTH116
 
     def lost_file(self) -> str | None:
         for path, opened in self._files:
+            # No SQLite deletes the log under our own locks. And after a stat, Linux gives a file's next write a new
+            # timestamp, which makes a commit a fifth slower. So there it is enough that the log exists.
+            if OWN_LOCKS and path != self._files[0][0] and os.access(path, os.F_OK):
+                continue
             try:
                 if not os.path.samestat(os.stat(path), opened):  # noqa: PTH116
                     return path
