@@ -45,7 +45,7 @@ def test_a_store_is_made_on_first_use_and_says_what_it_is(path):
     assert list(path.parent.iterdir()) == [path]
     with connected(path) as connection:
         assert connection.pragma("application_id").to_bytes(4) == b"tplq"
-        assert connection.pragma("user_version") == 1
+        assert connection.pragma("user_version") == 2
         assert connection.pragma("journal_mode") == "wal"
 
 
@@ -79,14 +79,14 @@ def test_an_empty_file_becomes_a_store_only_if_one_may_be_made(path):
 def test_a_newer_store_is_refused_untouched(path):
     make_store(path)
     with connected(path) as connection:
-        connection.pragma("user_version", 2)
-    assert_refused_untouched(path, "format 2.*upgrade")
+        connection.pragma("user_version", 3)
+    assert_refused_untouched(path, "format 3.*upgrade")
 
 
 def test_a_newer_store_left_by_a_crash_is_refused_untouched(path):
     make_store(path)
-    as_after_a_crash(path, "PRAGMA user_version = 2")
-    assert_refused_untouched(path, "format 2.*upgrade")
+    as_after_a_crash(path, "PRAGMA user_version = 3")
+    assert_refused_untouched(path, "format 3.*upgrade")
 
 
 @pytest.mark.parametrize(

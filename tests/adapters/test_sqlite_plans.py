@@ -64,7 +64,7 @@ def test_no_statement_scans_a_table(stores, name):
 
 
 def test_a_scan_would_be_noticed(stores):
-    statement = "SELECT count(*) FROM (SELECT id FROM jobs j WHERE token = $1 LIMIT 9) AS j"
+    statement = "SELECT count(*) FROM (SELECT id FROM jobs j WHERE lease_token = $1 LIMIT 9) AS j"
     assert scans(stores[1][1], statement) == ["SCAN j"]
 
 

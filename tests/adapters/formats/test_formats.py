@@ -19,6 +19,7 @@ from tplqueue_adapters.caches._sql.schema import FORMAT
 from tplqueue_adapters.schedules import SchedulePass, read_schedules
 
 FOLDER = Path(__file__).parent
+KEPT = sorted(int(path.stem) for path in FOLDER.glob("*.sqlite"))
 
 STATUSES = {
     "cancelled": "CANCELLED CANCELLED",
@@ -65,11 +66,12 @@ POSTGRES_SCHEMA = """
     UNION ALL SELECT concat_ws(' ', sequencename, data_type, increment_by, cache_size, cycle)
         FROM pg_sequences WHERE schemaname = 'tplqueue'
     UNION ALL SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'tplqueue'::regnamespace
-    UNION ALL SELECT 'format ' || format FROM tplqueue.store
+    UNION ALL SELECT 'format ' || format || ' ' || shape FROM tplqueue.store
 """
 SQLITE_SCHEMA = """
     SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT LIKE 'sqlite%'
     UNION ALL SELECT 'format ' || user_version FROM pragma_user_version
+    UNION ALL SELECT shape FROM store
     UNION ALL SELECT 'application ' || application_id FROM pragma_application_id
 """
 
@@ -83,6 +85,11 @@ def restore(number, url):
             connection.execute((FOLDER / f"{number}.sql").read_bytes())
 
 
+def migrate(url):
+    with closing(Kernel().cache(url)) as cache:
+        return cache.migrate()
+
+
 def schema_of(url):
     """What the database says that it holds, without comments and layout."""
     if url.startswith("sqlite"):
@@ -94,9 +101,10 @@ def schema_of(url):
     return sorted(" ".join(re.findall(r"\w+|\S", re.sub(r"--.*", "", text))) for (text,) in found)
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
+@pytest.fixture(params=KEPT, ids="format {}".format)
 def kept_url(request, cache_url):
     restore(request.param, cache_url)
+    migrate(cache_url)  # on purpose, since a kept store has the mark of a live worker
     return cache_url
 
 
@@ -168,17 +176,19 @@ async def test_its_unfinished_runs_and_its_dead_letter_come_to_their_results(kep
     assert [job.finished_at.date() for job in done_before] == [date(2020, 1, 2)] * 2
 
 
-def test_the_newest_kept_store_has_every_stage(cache_url):
-    restore(FORMAT, cache_url)
-    with closing(Kernel().cache(cache_url)) as cache:
+def test_a_kept_store_has_every_stage_of_its_format(kept_url, request):
+    newer = {1: {Stage.CANCELLING}}.get(request.node.callspec.params["kept_url"], set())
+    with closing(Kernel().cache(kept_url)) as cache:
         cache.open(create=False)
         with cache.transaction() as transaction:
-            assert {tally.stage for tally in transaction.tally("default")} == set(Stage)
+            assert {tally.stage for tally in transaction.tally("default")} == set(Stage) - newer
 
 
-def test_a_new_store_has_the_schema_of_the_kept_one_of_its_format(cache_url):
+@pytest.mark.parametrize("number", KEPT)
+def test_a_migrated_store_has_the_schema_of_a_new_one(cache_url, number):
     with Client(cache_url) as client:
         client.queues()
     new = schema_of(cache_url)
-    restore(FORMAT, cache_url)
-    assert new == schema_of(cache_url), "the stores that users have would differ; raise FORMAT, and migrate them"
+    restore(number, cache_url)
+    assert migrate(cache_url) == (number < FORMAT)
+    assert new == schema_of(cache_url), "the stores that users have would differ; migrate them"

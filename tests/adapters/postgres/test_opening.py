@@ -85,7 +85,7 @@ def schema_objects(url):
 @pytest.mark.parametrize(
     ("setup", "complaint"),
     [
-        ("CREATE TABLE tplqueue.store (format integer); INSERT INTO tplqueue.store VALUES (2)", "has format 2"),
+        ("CREATE TABLE tplqueue.store (format integer); INSERT INTO tplqueue.store VALUES (3)", "has format 3"),
         ("CREATE TABLE tplqueue.jobs (id integer)", "another program's"),
         ("CREATE TABLE tplqueue.store (address text)", "another program's"),
         ("CREATE TABLE tplqueue.store AS SELECT 'retail' AS format", "another program's"),

@@ -10,6 +10,7 @@ import click
 from tplqueue import CacheUnavailable, Client
 from tplqueue_adapters._extras import needs_extra
 from tplqueue_adapters._text import printable
+from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, with_target
 from tplqueue_adapters.cli._signals import stop_requests
 
@@ -34,7 +35,7 @@ def dashboard(target: Target, host: str, port: int, token: str | None, hosts: tu
     url, kernel = target.cache, target.load()
     app = Dashboard(url, token=token, without_token=token is None, hosts=hosts, kernel=kernel)
     try:
-        with Client(url, kernel=kernel, create=False) as client:
+        with without_migrating(), Client(url, kernel=kernel, create=False) as client:
             client.now()
     except CacheUnavailable as error:
         click.echo(f"Warning: {printable(str(error))}. The dashboard will keep trying.", err=True)

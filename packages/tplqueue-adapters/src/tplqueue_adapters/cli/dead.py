@@ -12,6 +12,7 @@ import click
 from tplqueue import Client, JobStatus, RunInfo, RunNotFound
 from tplqueue.contracts import unknown
 from tplqueue_adapters._text import printable
+from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import SHARED_FLAGS, Target, json_option, with_target
 from tplqueue_adapters.cli._output import note, print_json, print_list, say, text
 from tplqueue_adapters.cli._words import brief, cause, counted, span
@@ -45,6 +46,7 @@ def dead() -> None:
 @click.option("--limit", metavar="N", type=click.IntRange(1), show_default=f"{_SCREENFUL}, or all with --json")
 @with_target
 @json_option
+@without_migrating()
 def list_letters(target: Target, payload: str | None, limit: int | None, as_json: bool) -> None:
     """List the dead letters of every queue, or of --queue, newest first."""
     most = limit or (None if as_json else _SCREENFUL)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import click
 
+from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_table
 from tplqueue_adapters.schedules import ScheduleState, forget_schedule, read_schedules, reset_schedule
@@ -16,6 +17,7 @@ _HEADINGS = ("Schedule", "When", "Zone", "Last occasion", "Next occasion", "Last
 @click.option("--forget", metavar="ID", help="First delete the cursor of this schedule, which is no longer declared.")
 @with_target
 @json_option
+@without_migrating()
 def schedules(target: Target, reset: str | None, forget: str | None, as_json: bool) -> None:
     """List the schedules that the queue's workers have seen."""
     if reset is not None and forget is not None:

@@ -8,6 +8,7 @@ import click
 from rich.text import Text
 
 from tplqueue import Failure, JobInfo, JobStatus, RunInfo
+from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import console, print_json, print_list, say, text, traceback_of
 from tplqueue_adapters.cli._tree import Line, layout
@@ -23,6 +24,7 @@ _MOST_NAMED = 3
 @click.option("--traceback", "tracebacks", is_flag=True, help="Show errors with their tracebacks.")
 @with_target
 @json_option
+@without_migrating()
 def show(target: Target, run_id: str, everything: bool, tracebacks: bool, as_json: bool) -> None:
     """Show a run as a tree, with its errors and what each job waits for. The run may be in any queue."""
     with target.client() as client:

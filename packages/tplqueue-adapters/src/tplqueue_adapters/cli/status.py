@@ -6,6 +6,7 @@ import attrs
 import click
 
 from tplqueue import CacheStatistics, Client, RunInfo, RunSummary
+from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_list, print_table, say, text
 from tplqueue_adapters.cli._words import brief, cause, counted, span
@@ -26,6 +27,7 @@ class _Queue:
 @click.option("--runs", "most", metavar="N", type=click.IntRange(0), default=5, help="Runs to list in each state.")
 @with_target
 @json_option
+@without_migrating()
 def status(target: Target, most: int, as_json: bool) -> None:
     """Show what runs, waits and has failed, in every queue or in --queue."""
     with target.clients() as clients:

@@ -9,6 +9,7 @@ import attrs
 
 from tplqueue import Client, Failure, Kernel, RunNotFound, RunSummary
 from tplqueue.contracts import Cache
+from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.dashboard._graph import draw
 from tplqueue_adapters.dashboard._history import History
 from tplqueue_adapters.schedules import read_schedules
@@ -33,6 +34,7 @@ class Fleet:
     def _clients(self, only: str = "") -> list[Client]:
         return [self._client_of(name) for name in self.client.queues() if only in ("", name)]
 
+    @without_migrating()
     def overview(self) -> dict[str, object]:
         """Return each queue's counts, workers and schedules."""
         queues = [
@@ -42,6 +44,7 @@ class Fleet:
         ]
         return {"cache": self._name, "now": self.client.now(), "queues": queues}
 
+    @without_migrating()
     def chart(self) -> dict[str, object]:
         """Return how many runs have ended lately."""
         now = self.client.now().timestamp()
@@ -52,6 +55,7 @@ class Fleet:
         runs.sort(key=lambda run: -run.finished_at.timestamp() if run.finished_at else run.enqueued_at.timestamp())
         return runs[:limit]
 
+    @without_migrating()
     def runs(self, state: str, queue: str, limit: int) -> list[dict[str, object]]:
         """List the runs in one state, of one queue or of all. A dead letter comes with its first error."""
         listed = []
@@ -70,6 +74,7 @@ class Fleet:
             error["traceback"] = "…" + error["traceback"][-_TRACEBACK_IN_LIST:]
         return {"error": error}
 
+    @without_migrating()
     def run(self, run_id: str) -> dict[str, object] | None:
         """Describe a run and its graph, if it exists."""
         try:

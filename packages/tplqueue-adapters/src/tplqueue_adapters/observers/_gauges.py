@@ -9,6 +9,7 @@ from time import monotonic
 from prometheus_client.core import GaugeMetricFamily
 
 from tplqueue import CacheError, CacheStatistics, Client
+from tplqueue_adapters.caches import without_migrating
 
 _FRESH = 10.0  # seconds for which a reading serves every scrape
 _REST = 20  # a slow reading serves for this many times as long as it took
@@ -73,6 +74,7 @@ class StoredGauges:
                 return None
         return self._reading
 
+    @without_migrating()
     def _read(self) -> None:
         reading, rest = None, _FRESH
         try:

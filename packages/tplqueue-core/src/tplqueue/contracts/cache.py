@@ -136,7 +136,13 @@ class Cache(abc.ABC):
         """Connect, and refuse a store that is newer or not ours without touching it. This comes before any other call.
 
         If there is no store, `create` says whether to make one or raise. Many processes may do so at once.
+        A store of an older format is migrated, unless that would stop a live worker.
         """
+
+    def migrate(self) -> bool:
+        """Open a store that exists, migrate it even if that stops older workers, and return whether it needed it."""
+        self.open(create=False)
+        return False
 
     @abc.abstractmethod
     def transaction(self) -> AbstractContextManager[Transaction]:

@@ -28,6 +28,8 @@ class Stage(enum.StrEnum):
     """Held by a worker, which renews the lease before `due_at`."""
     OVERDUE = "overdue"
     """Still held, but the worker has missed its renewals and has until `due_at` to show that it lives."""
+    CANCELLING = "cancelling"
+    """The root of a run that is being cancelled in batches. The next batch is due at `due_at`."""
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -46,7 +48,7 @@ class JobRow:
     """A stored job. A root's row also stands for its run. Every field is a JSON scalar; times are Unix seconds.
 
     A cache looks only at the fields that are described here, and keeps the rest for the ledger. The fields before
-    `sequence` never change.
+    `sequence` never change, and nor does `edges`. A new field goes last, and has a default.
     """
 
     run_id: str
@@ -87,6 +89,8 @@ class JobRow:
     source: int | None = None  # the job whose result or error stands for this one's, if that is another
     result_of: str | None = None  # whose `result_type` wrote the result; "" for plain data; None for no bytes
     progress: str | None = None
+    edges: str | None = attrs.field(default=None, repr=False)  # if they are short; any others are a blob
+    swept: int = 0  # on a root: how far a cancel has got
 
 
 @attrs.define(weakref_slot=False)

@@ -1,10 +1,12 @@
-"""The stored format."""
+"""The stored format. A line added to `COLUMNS` or `INDEXES` serves new stores, the migration and the shape alike."""
 
-from tplqueue import CacheError
+import attrs
 
-FORMAT = 1
+from tplqueue.contracts import JobRow
 
-FIXED_COLUMNS = {
+FORMAT = 2
+
+COLUMNS = {
     "run_id": "text",
     "number": "integer",
     "queue": "text",
@@ -17,8 +19,6 @@ FIXED_COLUMNS = {
     "lane": "text",
     "priority": "integer",
     "enqueued_at": "double precision",
-}
-CHANGING_COLUMNS = {
     "sequence": "bigint",
     "stage": "text",
     "due_at": "double precision",
@@ -38,43 +38,79 @@ CHANGING_COLUMNS = {
     "source": "integer",
     "result_of": "text",
     "progress": "text",
+    "edges": "text",
+    "swept": "integer",
 }
-COLUMNS = FIXED_COLUMNS | CHANGING_COLUMNS
-"""The fields of a `JobRow`, in its order."""
+"""The fields of a `JobRow`, in its order, with their SQL types."""
+
+_FIELDS = list(COLUMNS)
+_FIXED = {*_FIELDS[: _FIELDS.index("sequence")], "edges"}
+CHANGING_COLUMNS = {name: kind for name, kind in COLUMNS.items() if name not in _FIXED}
+ADDED_COLUMNS = _FIELDS[_FIELDS.index("progress") + 1 :]
+"""Those that format 1 lacks. A row that was stored without one has the field's default."""
+
+RENAMED = {"token": "lease_token"}
+"""Columns that are not named as their fields. Format 1 names `token` whenever it reads, adds or acknowledges a job, so
+its processes fail instead of misreading format 2."""
+
+INDEXES = {
+    # What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
+    "jobs_ready": "jobs (queue, payload_id, priority DESC, sequence, number) WHERE stage = 'ready'",
+    # Delays, leases, arrivals, dead letters and retention; and, with the index above, every count.
+    "jobs_timed": "jobs (queue, stage, due_at) WHERE stage <> 'ready'",
+    # Unfinished runs: the head of each lane, and the count that capacity bounds.
+    "runs_unfinished": "jobs (queue, lane, has_turn DESC, sequence) WHERE number = 0 AND finished_at IS NULL",
+    "marks_expiring": "marks (queue, expires_at) WHERE expires_at IS NOT NULL",
+}
+"""To change an index of format 1, give it a new name: the migration keeps those whose names are still here."""
+_INDEXES_OF_FORMAT_1 = ("jobs_ready", "jobs_timed", "runs_unfinished", "marks_expiring")
+
+
+def column(field: str) -> str:
+    """Return the name of a field's column."""
+    return RENAMED.get(field, field)
+
+
+def default(field: str) -> str | None:
+    """Return an added column's default as SQL, if it has one."""
+    value = attrs.fields_dict(JobRow)[field].default if field in ADDED_COLUMNS else None
+    return None if value is None else repr(value)
+
+
+def definition(field: str, text: str = "text") -> str:
+    """Return a column as `CREATE TABLE` and `ADD COLUMN` take it."""
+    kind = text if COLUMNS[field] == "text" else COLUMNS[field]
+    return f"{column(field)} {kind}" + (f" DEFAULT {value}" if (value := default(field)) else "")
 
 
 def create_tables(prefix: str, text: str, blob: str, keyed: str) -> str:
     """Return the statements that make a store. `keyed` ends a table that is best kept in the order of its key."""
-    columns = ", ".join(f"{name} {text if kind == 'text' else kind}" for name, kind in COLUMNS.items())
+    columns = ", ".join(definition(name, text) for name in COLUMNS)
     return f"""
         CREATE TABLE {prefix}jobs ({columns}, PRIMARY KEY (run_id, number)) {keyed};
-
-        -- What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
-        CREATE INDEX jobs_ready ON {prefix}jobs (queue, payload_id, priority DESC, sequence, number)
-            WHERE stage = 'ready';
-
-        -- Delays, leases, arrivals, dead letters and retention; and, with the index above, every count.
-        CREATE INDEX jobs_timed ON {prefix}jobs (queue, stage, due_at) WHERE stage <> 'ready';
-
-        -- Unfinished runs: the head of each lane, and the count that capacity bounds.
-        CREATE INDEX runs_unfinished ON {prefix}jobs (queue, lane, has_turn DESC, sequence)
-            WHERE number = 0 AND finished_at IS NULL;
-
         CREATE TABLE {prefix}blobs (
             run_id {text}, number integer, part {text}, data {blob} NOT NULL, PRIMARY KEY (run_id, number, part)
         );
-
         CREATE TABLE {prefix}marks (
             queue {text}, kind {text}, name {text}, value text NOT NULL, expires_at double precision,
             PRIMARY KEY (queue, kind, name)
         ) {keyed};
-        CREATE INDEX marks_expiring ON {prefix}marks (queue, expires_at) WHERE expires_at IS NOT NULL;
+        {"".join(_create_index(prefix, name) for name in INDEXES)}
     """
 
 
-def check_format(found: int, where: str) -> None:
-    """Refuse a store that this version cannot read."""
-    if found != FORMAT:
-        raise CacheError(
-            f"{where} has format {found}, and this tplqueue reads format {FORMAT}; upgrade tplqueue. It is untouched"
-        )
+def migrate_tables(prefix: str, text: str) -> str:
+    """Return the statements that bring format 1's tables up to date, in place, so that their grants stay."""
+    alter = f"ALTER TABLE {prefix}jobs"
+    return "\n".join(
+        [
+            *(f"{alter} RENAME COLUMN {old} TO {new};" for old, new in RENAMED.items()),
+            *(f"{alter} ADD COLUMN {definition(name, text)};" for name in ADDED_COLUMNS),
+            *(f"DROP INDEX {prefix}{name};" for name in _INDEXES_OF_FORMAT_1 if name not in INDEXES),
+            *(_create_index(prefix, name) for name in INDEXES if name not in _INDEXES_OF_FORMAT_1),
+        ]
+    )
+
+
+def _create_index(prefix: str, name: str) -> str:
+    return f"CREATE INDEX {name} ON {prefix}{INDEXES[name]};"

@@ -9,10 +9,11 @@ import functools
 from collections.abc import Sequence
 
 from tplqueue.contracts import Stage
-from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS
+from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS, column
 
-ROW = ", ".join(f"j.{name}" for name in COLUMNS)
-OWN_COLUMNS = ("run_id", "number", "sequence", "id", "payload")
+ROW = ", ".join(f"j.{column(name)}" for name in COLUMNS)
+ALL_COLUMNS = ", ".join(map(column, COLUMNS))
+OWN_COLUMNS = ("run_id", "number", "sequence", "id", "payload", "edges")
 """What tends to differ between the rows of a batch. In all else they are often alike."""
 ADDED_ALIKE = tuple(name for name in COLUMNS if name not in OWN_COLUMNS)
 SAVED_ALIKE = tuple(name for name in CHANGING_COLUMNS if name not in OWN_COLUMNS)
@@ -86,20 +87,21 @@ class Statements(abc.ABC):
         self.lane_heads = self._rows(f"SELECT {ROW} FROM {self.texts('$2')} {each(jobs, is_head)}")
 
         values = ", ".join(field(place, kind) for place, kind in enumerate(COLUMNS.values()))
-        self.add = f"INSERT INTO {jobs} ({', '.join(COLUMNS)}) SELECT {values} FROM {batch}"
+        self.add = f"INSERT INTO {jobs} ({ALL_COLUMNS}) SELECT {values} FROM {batch}"
         changes = ", ".join(
-            f"{name} = {field(at, kind)}" for at, (name, kind) in enumerate(CHANGING_COLUMNS.items(), 2)
+            f"{column(name)} = {field(at, kind)}" for at, (name, kind) in enumerate(CHANGING_COLUMNS.items(), 2)
         )
         self.save = self.update_each(jobs, changes, batch, has_key)
         # For rows that are alike: what they share comes as parameters, which are read once and not for each row.
         own = [field(place, COLUMNS[name]) for place, name in enumerate(OWN_COLUMNS)]
         values = ", ".join([*own, *(f"${at}" for at, _ in enumerate(ADDED_ALIKE, 2))])
-        self.add_alike = f"INSERT INTO {jobs} ({', '.join(OWN_COLUMNS + ADDED_ALIKE)}) SELECT {values} FROM {batch}"
+        columns = ", ".join(map(column, OWN_COLUMNS + ADDED_ALIKE))
+        self.add_alike = f"INSERT INTO {jobs} ({columns}) SELECT {values} FROM {batch}"
         self.save_alike = self.update_each(jobs, f"sequence = {own[2]}, {_given(SAVED_ALIKE)}", batch, has_key)
         self.save_fields = functools.cache(lambda fields: self.update_each(jobs, _given(fields), batch, has_key))
         is_root = f"j.run_id = {field(0, 'text')} AND j.number = 0"
         # IS TRUE keeps the planner from finding the rows by their stage.
-        is_held = f"AND (j.token = {field(1, 'text')} AND j.stage = 'leased' AND NOT j.cancelled) IS TRUE"
+        is_held = f"AND (j.lease_token = {field(1, 'text')} AND j.stage = 'leased' AND NOT j.cancelled) IS TRUE"
         self.save_unread = functools.cache(
             lambda fields: f"{self.update_each(jobs, _given(fields), batch, is_root)} {is_held}"
         )
@@ -182,4 +184,4 @@ class Statements(abc.ABC):
 
 def _given(columns: Sequence[str]) -> str:
     """Set columns to the parameters from `$2` on."""
-    return ", ".join(f"{name} = ${at}" for at, name in enumerate(columns, 2))
+    return ", ".join(f"{column(name)} = ${at}" for at, name in enumerate(columns, 2))

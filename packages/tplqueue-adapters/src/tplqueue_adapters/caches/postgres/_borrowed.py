@@ -45,7 +45,9 @@ class Borrower:
         with self._explaining(), psycopg.RawCursor(connection, row_factory=scalar_row) as cursor:
             if connection not in self._checked:
                 self._check(connection, cursor.execute(IDENTITY, prepare=False).fetchone(), own)
-            return inserted_ids(runs, cursor.execute(INSERT_AS_BYTES, parameters, prepare=False).fetchone())
+            return inserted_ids(
+                runs, cursor.execute(INSERT_AS_BYTES, parameters, prepare=False).fetchone(), self._where
+            )
 
     async def _insert_async(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
         if not isinstance(connection, psycopg.AsyncConnection):
@@ -57,7 +59,7 @@ class Borrower:
                     await cursor.execute(IDENTITY, prepare=False)
                     await asyncio.to_thread(self._check, connection, await cursor.fetchone(), own)
                 await cursor.execute(INSERT_AS_BYTES, parameters, prepare=False)
-                return inserted_ids(runs, await cursor.fetchone())
+                return inserted_ids(runs, await cursor.fetchone(), self._where)
 
     def _check(self, connection: object, identity: int | None, own: Callable[[], int]) -> None:
         if identity != self._identity:  # as it also is after the server has restarted

@@ -8,12 +8,15 @@ from contextlib import AbstractContextManager
 
 from tplqueue import CacheError, CacheUnavailable
 from tplqueue.contracts import Cache, Duration, NewRun, Transaction, limit, seconds
+from tplqueue_adapters.caches._sql.formats import opening_migrates, wrong_format
 from tplqueue_adapters.caches._sql.pool import Pool
+from tplqueue_adapters.caches._sql.schema import FORMAT
 from tplqueue_adapters.caches.postgres._address import Address
 from tplqueue_adapters.caches.postgres._borrowed import IDENTITY, Borrower
 from tplqueue_adapters.caches.postgres._errors import is_mistake
 from tplqueue_adapters.caches.postgres._inserting import INSERT, insert_parameters, inserted_ids
 from tplqueue_adapters.caches.postgres._link import COMMIT, IDLE_LIMIT, Link, first_value
+from tplqueue_adapters.caches.postgres._migration import migrate_store
 from tplqueue_adapters.caches.postgres._store import open_store
 from tplqueue_adapters.caches.postgres._transaction import PostgresTransaction
 from tplqueue_adapters.caches.postgres._watcher import Watcher
@@ -56,9 +59,19 @@ class PostgresCache(Cache):
             self._give_back(link, sound)
 
     def open(self, *, create: bool) -> None:
+        self._open(create=create, force=False)
+
+    def migrate(self) -> bool:
+        return self._open(create=False, force=True)
+
+    def _open(self, *, create: bool, force: bool) -> bool:
         try:
             with self._link() as link:
-                open_store(link, self._address, create=create)
+                if (found := open_store(link, self._address, create=create)) == FORMAT:
+                    return False
+                if not (force or opening_migrates.get()):
+                    raise wrong_format(found, f"the store in {self._address}")
+                return migrate_store(link, self._address, self._timeout, force=force)
         except CacheUnavailable as error:
             if is_mistake(error):
                 raise CacheError(*error.args) from None
@@ -96,7 +109,7 @@ class PostgresCache(Cache):
                 answer = link.value(INSERT, *parameters)
             else:
                 answer = first_value(link.exchange([*link.begin, (INSERT, parameters), COMMIT])[-2])
-        return inserted_ids(runs, answer)
+        return inserted_ids(runs, answer, self._address)
 
     async def insert_async(self, runs: Sequence[NewRun], connection: object) -> list[str]:
         return await self._borrower.insert_async(runs, connection, self._identity)

@@ -1,11 +1,13 @@
 """PostgreSQL's words for the shared statements, and those that only it needs."""
 
+from tplqueue_adapters.caches._sql.schema import FORMAT
 from tplqueue_adapters.caches._sql.statements import READY_ORDER, ROW, Statements
 
 CHANNEL = "tplqueue"
 LOCK_CLASS = int.from_bytes(b"tplq")
 """The first half of every advisory lock's key."""
 CLOCK = "date_part('epoch', clock_timestamp())"
+NEWER_FORMAT = "tplqueue format "
 
 
 class PostgresStatements(Statements):
@@ -15,6 +17,9 @@ class PostgresStatements(Statements):
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
     now = f"SELECT {CLOCK}"
+    # It must fail on the server, since the commit may be in the same batch. Plain SQL can do so only by a bad cast.
+    # Its lock on `store` keeps a migration out until the transaction ends.
+    check_format = f"SELECT ('{NEWER_FORMAT}' || format)::integer FROM tplqueue.store WHERE format > {FORMAT}"
     next_sequence = "SELECT json_agg(nextval('tplqueue.counter')) FROM generate_series(1, $1::integer)"
     notify = f"SELECT pg_notify('{CHANNEL}', $1)"
     allow_idling = "SELECT set_config('idle_in_transaction_session_timeout', $1, true)"

@@ -5,6 +5,8 @@ import re
 import psycopg
 
 from tplqueue import CacheError, CacheUnavailable
+from tplqueue_adapters.caches._sql.formats import wrong_format
+from tplqueue_adapters.caches.postgres._dialect import NEWER_FORMAT
 
 # Lost connections, rollbacks, full disks, shutdowns and I/O; a standby, an idle transaction ended, a lock not granted.
 _PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "55P03")
@@ -12,6 +14,7 @@ _PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "55P03")
 # is full, which is worded with NOTIFY in every language, or the routines that give out ids are waiting for a vacuum.
 _LIMIT_EXCEEDED = "54000"
 _WAITING_FOR_VACUUM = ("GetNewTransactionId", "GetNewMultiXactId")
+_BAD_CAST = "22P02"
 # A failure to connect comes with no code, so only its words tell a mistake in the URL from an outage.
 _MISTAKES = re.compile(
     r"authentication failed|no password supplied|no pg_hba\.conf entry|not permitted to log in|permission denied for"
@@ -21,6 +24,8 @@ _MISTAKES = re.compile(
 
 def explained(where: object, code: str | None, message: str, routine: str | None = None) -> CacheError:
     """Build the error for an SQLSTATE. Having none means that the connection failed."""
+    if code == _BAD_CAST and (newer := re.search(rf"{NEWER_FORMAT}(\d+)", message)):
+        return wrong_format(int(newer[1]), f"the store in {where}")
     if code == _LIMIT_EXCEEDED:
         passes = "NOTIFY" in message or routine in _WAITING_FOR_VACUUM
     else:

@@ -10,22 +10,32 @@ import orjson
 
 from tplqueue import DuplicateKey
 from tplqueue.contracts import NewRun
-from tplqueue_adapters.caches._sql.schema import COLUMNS
+from tplqueue_adapters.caches._sql.formats import wrong_format
+from tplqueue_adapters.caches._sql.schema import COLUMNS, FORMAT, default
+from tplqueue_adapters.caches._sql.statements import ALL_COLUMNS
 from tplqueue_adapters.caches._sql.transaction import to_json, whole_row
 from tplqueue_adapters.caches.postgres._dialect import CHANNEL, CLOCK, SQL
 
 MOST_BYTES = 256 * 2**20
 
-_VALUES = {name: SQL.field(place, kind) for place, (name, kind) in enumerate(COLUMNS.items())}
+
+def _value(place: int, name: str) -> str:
+    """A producer from before a column was added sends a shorter row, and gets that column's default."""
+    given = SQL.field(place, COLUMNS[name])
+    return f"coalesce({given}, {default(name)})" if default(name) else given
+
+
+_VALUES = {name: _value(place, name) for place, name in enumerate(COLUMNS)}
 _VALUES |= {"sequence": "fresh.sequence", "enqueued_at": "moment", "due_at": f"moment + {_VALUES['due_at']}"}
 _IS_STORED = "EXISTS (SELECT FROM tplqueue.jobs WHERE run_id = {}->>0 AND number = 0 OFFSET 0)"
 _IS_KEY = "queue = queue_name AND kind = 'key' AND name"
 
 # A run is [id, rows, blobs] and a claim is [run id, key, lifetime, exclusive]. The answer has the holder of each key
 # that was taken, by the id of the run that wanted it; or, if that run was exclusive, it is [key, holder].
-CREATE_FUNCTION = f"""
-    CREATE FUNCTION tplqueue.insert_runs(queue_name text, runs jsonb, claims jsonb, bytes bytea) RETURNS text
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+# The columns are filled in afterwards, so that adding one leaves the function's fingerprint as it is.
+FUNCTION = f"""
+    CREATE OR REPLACE FUNCTION tplqueue.enqueue_runs(queue_name text, runs jsonb, claims jsonb, bytes bytea)
+    RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
     SET plan_cache_mode = force_generic_plan AS $body$
     DECLARE
         moment double precision := {CLOCK};
@@ -42,7 +52,7 @@ CREATE_FUNCTION = f"""
                 SELECT value INTO holder FROM tplqueue.marks
                 WHERE {_IS_KEY} = claim->>1 AND (expires_at IS NULL OR expires_at > moment);
                 EXIT WHEN FOUND;
-                INSERT INTO tplqueue.marks AS m
+                INSERT INTO tplqueue.marks AS m (queue, kind, name, value, expires_at)
                 VALUES (queue_name, 'key', claim->>1, claim->>0, moment + (claim->>2)::double precision)
                 ON CONFLICT (queue, kind, name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
                 WHERE m.expires_at <= moment;
@@ -64,10 +74,10 @@ CREATE_FUNCTION = f"""
             SELECT r.run, nextval('tplqueue.counter') AS sequence FROM jsonb_array_elements(runs) AS r (run)
             WHERE holders->(r.run->>0) IS NULL AND NOT {_IS_STORED.format("r.run")}
         ), added AS (
-            INSERT INTO tplqueue.jobs SELECT {", ".join(_VALUES.values())}
+            INSERT INTO tplqueue.jobs <columns>
             FROM fresh, jsonb_array_elements(fresh.run->1) AS b
         )
-        INSERT INTO tplqueue.blobs
+        INSERT INTO tplqueue.blobs (run_id, number, part, data)
         SELECT b.value->>0, {SQL.field(1, "integer")}, b.value->>2,
             substr(bytes, {SQL.field(3, "integer")}, {SQL.field(4, "integer")})
         FROM fresh, jsonb_array_elements(fresh.run->2) AS b;
@@ -76,12 +86,16 @@ CREATE_FUNCTION = f"""
         RETURN holders;
     END $body$;
 """
-INSERT = "SELECT tplqueue.insert_runs($1, $2::jsonb, $3::jsonb, $4)"
-INSERT_AS_BYTES = """
-    SELECT convert_to(tplqueue.insert_runs(
-        convert_from($1, 'UTF8'), convert_from($2, 'UTF8')::jsonb, convert_from($3, 'UTF8')::jsonb, $4
-    ), 'UTF8')
-"""
+_INSERTED = f"({ALL_COLUMNS}) SELECT {', '.join(_VALUES.values())}"
+CREATE_FUNCTION = FUNCTION.replace("<columns>", _INSERTED)
+
+# In a newer store it answers with the format instead. An error would spoil a caller's transaction.
+_UNLESS_NEWER = (
+    f"coalesce((SELECT format::text FROM tplqueue.store WHERE format > {FORMAT}), tplqueue.enqueue_runs({{}}))"
+)
+_FROM_BYTES = "convert_from($1, 'UTF8'), convert_from($2, 'UTF8')::jsonb, convert_from($3, 'UTF8')::jsonb, $4"
+INSERT = f"SELECT {_UNLESS_NEWER.format('$1, $2::jsonb, $3::jsonb, $4')}"
+INSERT_AS_BYTES = f"SELECT convert_to({_UNLESS_NEWER.format(_FROM_BYTES)}, 'UTF8')"
 """The same for a connection whose encoding is not ours to choose, and may lack some of our characters."""
 
 
@@ -105,9 +119,11 @@ def insert_parameters(runs: Sequence[NewRun], most_jobs: int) -> tuple[str, str,
     return runs[0].rows[0].queue, to_json(packed), to_json(claims), b"".join(parts)
 
 
-def inserted_ids(runs: Sequence[NewRun], answer: str | bytes | None) -> list[str]:
+def inserted_ids(runs: Sequence[NewRun], answer: str | bytes | None, where: object) -> list[str]:
     """Read the answer to `INSERT`."""
     holders = orjson.loads(answer or "")
+    if isinstance(holders, int):
+        raise wrong_format(holders, f"the store in {where}")
     if isinstance(holders, list):
         raise DuplicateKey(*holders)
     return [holders.get(run.rows[0].run_id, run.rows[0].run_id) for run in runs]

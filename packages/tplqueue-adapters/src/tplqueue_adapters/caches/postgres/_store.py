@@ -1,10 +1,15 @@
 """Finding, checking and creating the `tplqueue` schema."""
 
 from tplqueue import CacheError
-from tplqueue_adapters.caches._sql.schema import FORMAT, check_format, create_tables
+from tplqueue_adapters.caches._sql.formats import OLD_FORMAT, wrong_format
+from tplqueue_adapters.caches._sql.schema import FORMAT, create_tables
+from tplqueue_adapters.caches._sql.shape import Shape
 from tplqueue_adapters.caches.postgres._dialect import LOCK_CLASS
-from tplqueue_adapters.caches.postgres._inserting import CREATE_FUNCTION
+from tplqueue_adapters.caches.postgres._inserting import CREATE_FUNCTION, FUNCTION
 from tplqueue_adapters.caches.postgres._link import COMMIT, Command, Link
+
+TEXT = 'text COLLATE "C"'
+SHAPE = Shape(enqueue_runs=FUNCTION)
 
 # NULL if the schema is missing or empty.
 _IS_OURS = """
@@ -12,11 +17,19 @@ _IS_OURS = """
     FROM pg_namespace n JOIN pg_class c ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
     WHERE nspname = 'tplqueue'
 """
-_LOCK = f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, -1)"
+_NAMES = """
+    SELECT string_agg(name, ' ') FROM (
+        SELECT relname::text FROM pg_class WHERE relnamespace = 'tplqueue'::regnamespace
+        UNION ALL SELECT proname::text FROM pg_proc WHERE pronamespace = 'tplqueue'::regnamespace
+        UNION ALL SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass('tplqueue.jobs')
+    ) AS present (name)
+"""
+_STORED_SHAPE = "SELECT to_jsonb(store)->>'shape' FROM tplqueue.store"  # NULL if there is no such column
+LOCK = f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, -1)"
 _CREATE = f"""DO $create$ BEGIN
     -- An empty schema may have been made for a user who has no right to make one.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tplqueue') THEN CREATE SCHEMA tplqueue; END IF;
-    {create_tables("tplqueue.", 'text COLLATE "C"', "bytea", "")}
+    {create_tables("tplqueue.", TEXT, "bytea", "")}
     -- By default a vacuum waits for a fifth of the rows to be dead, and a day of finished jobs makes that far too many.
     -- It also passes over the indexes when few pages have dead rows, and it is the indexes that leasing reads.
     -- And to cut off empty pages it waits up to 5 s for a lock that busy workers never leave free, while more rows die.
@@ -28,29 +41,37 @@ _CREATE = f"""DO $create$ BEGIN
     ALTER INDEX tplqueue.jobs_pkey SET (fillfactor = 45);
     ALTER INDEX tplqueue.runs_unfinished SET (fillfactor = 45);
     CREATE SEQUENCE tplqueue.counter;
-    CREATE TABLE tplqueue.store (format integer NOT NULL);
-    INSERT INTO tplqueue.store VALUES ({FORMAT});
+    CREATE TABLE tplqueue.store (format integer NOT NULL, shape text);
+    INSERT INTO tplqueue.store (format, shape) VALUES ({FORMAT}, '{SHAPE.text}');
     {CREATE_FUNCTION}
 END $create$"""
 
 
-def open_store(link: Link, where: object, *, create: bool) -> None:
-    """Make sure that the database holds a store that we can read."""
-    if _exists(link, where):
-        return
+def open_store(link: Link, where: object, *, create: bool) -> int:
+    """Make sure that the database holds a store that we can use or migrate, and return its format."""
+    if (found := stored_format(link, where)) is not None:
+        return found
     if not create:
         raise CacheError(f"there is no store in {where}")
     if (encoding := link.value("SHOW server_encoding")) not in (b"UTF8", b"SQL_ASCII"):
         raise CacheError(f"{where} has the encoding {(encoding or b'').decode()}, and a store needs UTF8")
-    link.exchange([*link.begin, (_LOCK, ())])
-    creation: list[Command] = [] if _exists(link, where) else [(_CREATE, ())]
+    link.exchange([*link.begin, (LOCK, ())])
+    found = stored_format(link, where)
+    creation: list[Command] = [] if found else [(_CREATE, ())]
     link.exchange([*creation, COMMIT])
+    return found or FORMAT
 
 
-def _exists(link: Link, where: object) -> bool:
-    is_ours = link.value(_IS_OURS)
-    if is_ours == b"t":
-        check_format(int(link.value("SELECT format FROM tplqueue.store") or 0), f"the store in {where}")
-    elif is_ours is not None:
+def stored_format(link: Link, where: object) -> int | None:
+    """Return the store's format, or `None` if there is no store. Refuse one that we can neither use nor migrate."""
+    if (is_ours := link.value(_IS_OURS)) is None:
+        return None
+    if is_ours != b"t":
         raise CacheError(f"the schema tplqueue in {where} holds another program's tables, and is untouched")
-    return is_ours is not None
+    found = int(link.value("SELECT format FROM tplqueue.store") or 0)
+    if found == FORMAT:
+        shape, names = ((link.value(query) or b"").decode() for query in (_STORED_SHAPE, _NAMES))
+        SHAPE.check(shape, names.split(), f"the store in {where}")
+    elif found != OLD_FORMAT:
+        raise wrong_format(found, f"the store in {where}")
+    return found

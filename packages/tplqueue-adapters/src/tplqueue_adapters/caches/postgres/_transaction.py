@@ -56,7 +56,8 @@ class PostgresTransaction(SqlTransaction):
             commands.insert(0, (SQL.allow_idling, (f"{self._allowed * 1000:.0f}ms",)))
         self.sound = False
         if self._answered_at is None:
-            *results, clock = self._link.exchange([*self._link.begin, *commands, (SQL.now, ())], self._patience)
+            begin = [*self._link.begin, (SQL.check_format, ())]
+            *results, clock = self._link.exchange([*begin, *commands, (SQL.now, ())], self._patience)
             self._clock_offset = float(first_value(clock) or "") - time.monotonic()
         else:
             self._longest_pause = max(self._longest_pause, time.monotonic() - self._answered_at)

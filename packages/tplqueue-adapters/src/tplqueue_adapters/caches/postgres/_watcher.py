@@ -41,19 +41,19 @@ class Watcher:
         self._thread = threading.Thread(target=self._run, name=f"tplqueue-{queue}-watch", daemon=True)
 
     def __enter__(self) -> Self:
-        self._bell, self._rope = socket.socketpair()
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
         self._thread.start()
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        with self._rope:
-            self._rope.send(b"\0")
+        with self._wakeup_writer:
+            self._wakeup_writer.send(b"\0")
         self._stopping.set()
         self._thread.join(1)
 
     def _run(self) -> None:
         pause = 0.0
-        with self._bell:
+        with self._wakeup_reader:
             while not self._stopping.wait(pause):
                 pause = min(2 * pause + 0.05, 1)
                 try:
@@ -70,16 +70,16 @@ class Watcher:
         if link.direct:
             link.value(f"LISTEN {CHANNEL}")
         self._wake()  # for whatever came while nobody listened
-        patrol_at = time.monotonic() + IDLE_LIMIT
+        check_at = time.monotonic() + IDLE_LIMIT
         with selectors.DefaultSelector() as selector:
             selector.register(link, selectors.EVENT_READ)
-            selector.register(self._bell, selectors.EVENT_READ)
+            selector.register(self._wakeup_reader, selectors.EVENT_READ)
             while True:
-                events = selector.select(patrol_at - time.monotonic() if link.direct else _POOLED_TICK)
-                if any(key.fileobj is self._bell for key, _ in events):
+                events = selector.select(check_at - time.monotonic() if link.direct else _POOLED_TICK)
+                if any(key.fileobj is self._wakeup_reader for key, _ in events):
                     return
-                if time.monotonic() >= patrol_at:  # which also shows whether the connection still works
+                if time.monotonic() >= check_at:  # which also shows whether the connection still works
                     link.exchange([(_AS_LOGIN_USER, ()), (_END_FROZEN, (self._timeout,))])
-                    patrol_at = time.monotonic() + IDLE_LIMIT
+                    check_at = time.monotonic() + IDLE_LIMIT
                 if self._queue in link.notifications() or not link.direct:
                     self._wake()

@@ -13,6 +13,7 @@ import apsw
 
 from tplqueue import CacheError
 from tplqueue.contracts import Cache, Duration, JobRow, NewRun, Transaction, seconds
+from tplqueue_adapters.caches._sql.formats import opening_migrates
 from tplqueue_adapters.caches._sql.pool import Pool
 from tplqueue_adapters.caches.sqlite._connection import OWN_LOCKS, Connection
 from tplqueue_adapters.caches.sqlite._lone import insert_lone, is_lone
@@ -51,7 +52,7 @@ class _Sqlite(Cache):
     def transaction(self) -> Iterator[Transaction]:
         try:
             connection = self._pool.take()
-            transaction = SqliteTransaction(connection, self._wait_for_turn, self._clock)
+            transaction = SqliteTransaction(connection, self._where, self._wait_for_turn, self._clock)
             try:
                 yield transaction
                 if transaction.writing:
@@ -154,7 +155,7 @@ class SqliteCache(_Sqlite):
     def __init__(self, path: str | os.PathLike[str], *, timeout: Duration = 30) -> None:
         self.path = located(Path(path))
         wait = seconds(timeout, "timeout")
-        self._connect = functools.partial(connect_to_file, self.path, wait, create=False)
+        self._connect = functools.partial(connect_to_file, self.path, wait)
         super().__init__(self.path, Pool(self._connect, _CONNECTIONS, closes_for_fork=not OWN_LOCKS), wait)
 
     @classmethod
@@ -163,11 +164,18 @@ class SqliteCache(_Sqlite):
         return cls(path_in(url))
 
     def open(self, *, create: bool) -> None:
-        pool = Pool(functools.partial(self._connect, create=create), 1, closes_for_fork=not OWN_LOCKS)
+        self._open(create=create, migrate=opening_migrates.get())
+
+    def migrate(self) -> bool:
+        return self._open(migrate=True, force=True)
+
+    def _open(self, **allowed: bool) -> bool:
+        pool = Pool(functools.partial(self._connect, **allowed), 1, closes_for_fork=not OWN_LOCKS)
         try:
-            pool.give_back(pool.take(), broken=True)
+            pool.give_back(connection := pool.take(), broken=True)
         except apsw.Error as error:
             raise explained(error, self.path, self._timeout) from error
+        return connection.migrated
 
     def close(self) -> None:
         self._pool.close()

@@ -33,6 +33,8 @@ class Connection(apsw.Connection):
 
     spare = range(0)
     """Sequence numbers that it has set aside and not yet used."""
+    migrated = False
+    """Whether it migrated the store as it opened."""
     interrupted = False
     """Whether a call was cut short, so that it may hold a lock until it is closed."""
 

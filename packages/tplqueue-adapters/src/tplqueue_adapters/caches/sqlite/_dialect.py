@@ -49,9 +49,9 @@ class SqliteStatements(Statements):
 
 
 @functools.cache
-def with_values(insert: str, rows: int, columns: int) -> str:
+def with_values(insert: str, rows: int, columns: int, on_conflict: str) -> str:
     """Complete an insert with a parameter for each value."""
-    return f"{insert} VALUES {', '.join(['(' + ', '.join('?' * columns) + ')'] * rows)}"
+    return f"{insert} VALUES {', '.join(['(' + ', '.join('?' * columns) + ')'] * rows)} {on_conflict}"
 
 
 @functools.cache

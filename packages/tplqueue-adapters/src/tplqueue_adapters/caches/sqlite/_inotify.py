@@ -26,13 +26,13 @@ class Inotify:
     def __init__(self) -> None:
         self._events = _checked(_libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK))
         try:
-            self._bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+            self._wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
         except OSError:
             os.close(self._events)
             raise
         self._either = select.poll()
         self._either.register(self._events, select.POLLIN)
-        self._either.register(self._bell, select.POLLIN)
+        self._either.register(self._wakeup, select.POLLIN)
 
     def wait(self, path: str, seconds: float) -> bool:
         """Return whether anything was heard, since the last call or within `seconds`. The file may be a new one."""
@@ -44,9 +44,9 @@ class Inotify:
 
     def interrupt(self) -> None:
         """End the wait that is under way, or else the next one. From any thread."""
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._wakeup, 1)
 
     def close(self) -> None:
         """Free its descriptors."""
-        os.close(self._bell)
+        os.close(self._wakeup)
         os.close(self._events)

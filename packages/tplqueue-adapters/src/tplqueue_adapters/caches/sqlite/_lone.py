@@ -7,7 +7,8 @@ nobody moves it again: they are above all others till then. A test holds this to
 import operator
 
 from tplqueue.contracts import JobRow, NewRun
-from tplqueue_adapters.caches._sql.schema import COLUMNS
+from tplqueue_adapters.caches._sql.schema import COLUMNS, FORMAT
+from tplqueue_adapters.caches._sql.statements import ALL_COLUMNS
 from tplqueue_adapters.caches.sqlite._connection import Connection
 
 SPARE_NUMBERS = 100
@@ -15,7 +16,8 @@ SPARE_NUMBERS = 100
 _GIVEN = [name for name in COLUMNS if name not in ("sequence", "enqueued_at")]
 _VALUES = {name: f"?{at}" for at, name in enumerate(["sequence", "enqueued_at", *_GIVEN], 2)}
 _INSERT = f"""
-    INSERT INTO jobs SELECT {",".join(_VALUES[name] for name in COLUMNS)} FROM counter WHERE last = ?1
+    INSERT INTO jobs ({ALL_COLUMNS}) SELECT {",".join(_VALUES[name] for name in COLUMNS)}
+    FROM counter, pragma_user_version WHERE last = ?1 AND user_version = {FORMAT}
     ON CONFLICT DO NOTHING
 """
 _given = operator.attrgetter(*_GIVEN)

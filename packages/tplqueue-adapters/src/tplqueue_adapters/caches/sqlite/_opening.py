@@ -1,27 +1,15 @@
 """Opening a SQLite store, and naming what goes wrong with it."""
 
+import functools
 import os
 from pathlib import Path
 
 import apsw
 
 from tplqueue import CacheError, CacheUnavailable
-from tplqueue_adapters.caches._sql.schema import FORMAT, check_format, create_tables
 from tplqueue_adapters.caches.sqlite._connection import Connection, FileConnection
+from tplqueue_adapters.caches.sqlite._store import CREATE, MIGRATE, work_needed
 
-APPLICATION_ID = int.from_bytes(b"tplq")
-
-_CREATE = f"""
-    {create_tables("", "text", "blob", "WITHOUT ROWID")}
-    CREATE TABLE counter (last integer NOT NULL);
-    INSERT INTO counter VALUES (0);
-    PRAGMA application_id = {APPLICATION_ID};
-    PRAGMA user_version = {FORMAT};
-"""
-_IDENTITY = """
-    SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-    FROM pragma_application_id, pragma_user_version
-"""
 # NORMAL can lose commits in a power cut, and on macOS so can a plain fsync.
 # A commit writes whole pages, and this is the smallest size at which a typical row fits without overflowing.
 _SETTINGS = """
@@ -33,19 +21,21 @@ _SETTINGS = """
 def connect_to_memory() -> Connection:
     """Make a store that lasts as long as the connection."""
     connection = Connection(":memory:")
-    connection.run(_CREATE)
+    connection.run(CREATE)
     return connection
 
 
-def connect_to_file(path: Path, timeout: float, *, create: bool) -> Connection:
+def connect_to_file(
+    path: Path, timeout: float, *, create: bool = False, migrate: bool = False, force: bool = False
+) -> Connection:
     """Open the store in a file. Nothing is written before the file is known to be ours, or empty."""
     try:
-        return _connect_to_file(path, timeout, create)
+        return _connect_to_file(path, timeout, create, migrate, force)
     except OSError as error:
         raise CacheError(f"{path} is out of reach: {error.strerror}") from error
 
 
-def _connect_to_file(path: Path, timeout: float, create: bool) -> Connection:
+def _connect_to_file(path: Path, timeout: float, create: bool, migrate: bool, force: bool) -> Connection:
     if not path.parent.is_dir():
         raise CacheError(f"the folder of {path} does not exist; create it, or mend the cache's URL")
     if path.is_dir():
@@ -56,36 +46,27 @@ def _connect_to_file(path: Path, timeout: float, create: bool) -> Connection:
     try:
         # Even a read would leave a log as read-only as the file, to block writes after the file has been mended.
         if connection.readonly("main"):
-            raise _read_only(path, "it may only be read")
+            raise _read_only(path, "it may only be read, which is not enough to open it, nor for `tplqueue migrate`")
         connection.remember(str(path))
         # Closing the last connection folds the log into the file, which is not ours to do to a file we refuse.
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(Path(f"{path}-wal").exists()))
-        is_empty = _is_empty(connection, path)
-        if is_empty and not create:
-            raise CacheError(f"there is no store at {path}, which is empty")
+        needed = functools.partial(work_needed, connection, str(path), create=create, migrate=migrate, force=force)
+        work = needed()
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         connection.run(_SETTINGS)
         _use_log(connection)
-        if is_empty:
+        if work:
             connection.run("BEGIN IMMEDIATE")
-            if _is_empty(connection, path):
-                connection.run(_CREATE)
+            if work := needed():  # or another process was first
+                connection.run(work)
             connection.run("COMMIT")
+        connection.migrated = work == MIGRATE
         connection.run("PRAGMA user_version")  # any read opens the log
         connection.remember(connection.filename_wal)
     except BaseException:
         connection.close()
         raise
     return connection
-
-
-def _is_empty(connection: Connection, path: Path) -> bool:
-    application, version, tables = connection.run(_IDENTITY)[0]
-    if application == APPLICATION_ID:
-        check_format(version, str(path))
-    elif application or version or tables:
-        raise CacheError(f"{path} is another program's SQLite file, and is untouched; tplqueue needs a file of its own")
-    return not tables
 
 
 def _use_log(connection: FileConnection) -> None:

@@ -5,12 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tplqueue.contracts import BlobKey, JobKey, JobRow
+from tplqueue_adapters.caches._sql.formats import wrong_format
+from tplqueue_adapters.caches._sql.schema import FORMAT
+from tplqueue_adapters.caches._sql.statements import ALL_COLUMNS
 from tplqueue_adapters.caches._sql.transaction import SqlTransaction, whole_row
 from tplqueue_adapters.caches.sqlite._connection import Connection
 from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered, with_values
 from tplqueue_adapters.caches.sqlite._lone import SPARE_NUMBERS
 
 _FEW = 4
+_ADD = f"INSERT INTO jobs ({ALL_COLUMNS})"
+_WRITE = "INSERT INTO blobs (run_id, number, part, data)"
+_OVERWRITE = "ON CONFLICT (run_id, number, part) DO UPDATE SET data = excluded.data"
 
 
 class SqliteTransaction(SqlTransaction):
@@ -19,7 +25,11 @@ class SqliteTransaction(SqlTransaction):
     sql: SqliteStatements = SqliteStatements()
 
     def __init__(
-        self, connection: Connection, wait_for_turn: Callable[[], "threading.Lock"], clock: Callable[[], float]
+        self,
+        connection: Connection,
+        where: object,
+        wait_for_turn: Callable[[], "threading.Lock"],
+        clock: Callable[[], float],
     ) -> None:
         self.writing = False
         self.turn: threading.Lock | None = None
@@ -27,6 +37,7 @@ class SqliteTransaction(SqlTransaction):
         self.spare = connection.spare
         """The connection's, once this has committed."""
         self._connection = connection
+        self._where = where
         self._wait_for_turn = wait_for_turn
         self._clock = clock
 
@@ -34,7 +45,9 @@ class SqliteTransaction(SqlTransaction):
         if not self.writing:
             self.turn = self._wait_for_turn()
             self.writing = True
-            self._connection.run("BEGIN IMMEDIATE")
+            if (found := self._connection.run("BEGIN IMMEDIATE; PRAGMA user_version")[0][0]) != FORMAT:
+                self.writing = False
+                raise wrong_format(found, str(self._where))
 
     def _value(self, statement: str, *parameters: Any) -> Any:
         return rows[0][0] if (rows := self._connection.run(numbered(statement), parameters)) else None
@@ -56,19 +69,19 @@ class SqliteTransaction(SqlTransaction):
 
     def add(self, rows: Sequence[JobRow]) -> None:
         if 0 < len(rows) <= _FEW:
-            self._insert("INSERT INTO jobs", list(map(whole_row, rows)))
+            self._insert(_ADD, list(map(whole_row, rows)))
         else:
             super().add(rows)
 
     def write(self, blobs: Mapping[BlobKey, bytes]) -> None:
         if 0 < len(blobs) <= 2 * _FEW:
-            self._insert("INSERT OR REPLACE INTO blobs", [(*key, data) for key, data in blobs.items()])
+            self._insert(_WRITE, [(*key, data) for key, data in blobs.items()], _OVERWRITE)
         else:
             super().write(blobs)
 
-    def _insert(self, insert: str, rows: list[tuple[Any, ...]]) -> None:
+    def _insert(self, insert: str, rows: list[tuple[Any, ...]], on_conflict: str = "") -> None:
         self._begin_writing()
-        self._connection.run(with_values(insert, len(rows), len(rows[0])), sum(rows, ()))
+        self._connection.run(with_values(insert, len(rows), len(rows[0]), on_conflict), sum(rows, ()))
 
     def ready(self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool) -> list[JobRow]:
         if lock and not self.writing:

@@ -30,12 +30,14 @@ _CHANGES: dict[str, Any] = {
     "source": 0,
     "result_of": "",
     "progress": "[1, 2]",
+    "swept": 9,
 }
 
 
 class Rows(Topic):
     def test_every_field_of_a_row_comes_back(self, store: Cache) -> None:
         full = row("a", 999_999, name="n", options="{}", payload='"\\n\n', lane="l", priority=-(2**31) + 1, **_CHANGES)
+        full.edges = "[[1],[[0,false]]]"
         bare = row("b", priority=2**31 - 1)
         add(store, attrs.evolve(full), attrs.evolve(bare))
         assert fetch(store, key_of(full), key_of(bare)) == [full, bare]
