@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import sys
 from collections.abc import Callable
 from datetime import datetime
 
@@ -40,10 +41,18 @@ class Schedule:
 
 def _takes_an_occasion(make: Callable[..., object]) -> bool:
     try:
-        inspect.signature(make).bind(None)
+        _signature(make).bind(None)
     except TypeError:
         return False
     return not inspect.iscoroutinefunction(make)
+
+
+def _signature(make: Callable[..., object]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # by default it evaluates annotations, which may name what is not imported
+        import annotationlib
+
+        return inspect.signature(make, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(make)
 
 
 class Outcome(enum.StrEnum):
