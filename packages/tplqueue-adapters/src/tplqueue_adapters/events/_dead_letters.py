@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 
 from tplqueue import FifoQueue, Job, JobCancelled, JobFailed, JobRoot, JobStatus, QueueFull, RunNotFound
 from tplqueue_adapters.events._routes import Route
+
+Logger: TypeAlias = logging.Logger | logging.LoggerAdapter[Any]
 
 _SUCCEEDED = JobStatus.SUCCEEDED
 
@@ -34,17 +36,19 @@ class DeadLetter:
 class DeadLetters:
     """A queue's dead letters. Any thread may read or take one, since each of those is one operation on a dict."""
 
-    def __init__(self, queue: str, most: int | None, callback: Callable[[DeadLetter], object] | None) -> None:
+    def __init__(
+        self, queue: str, most: int | None, callback: Callable[[DeadLetter], object] | None, logger: Logger | None
+    ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"on_dead_letter must be a function that takes a DeadLetter, not {callback!r}")
         self._queue = queue
         self._most = most
         self._callback = callback
         self._letters: dict[str, DeadLetter] = {}
-        self._log = logging.getLogger(f"tplqueue.queue.{queue}")
+        self._log = logger or logging.getLogger(f"tplqueue.queue.{queue}")
         self._cancelled = self._untold = 0
         # A queue of their own keeps the calls in order, logs one that raises, and takes no slot from the handlers.
-        self.notices = FifoQueue(queue, capacity=None)
+        self.notices = FifoQueue(queue, capacity=None, logger=logger)
 
     def newest_first(self) -> list[DeadLetter]:
         """Return them all."""

@@ -20,7 +20,7 @@ from tplqueue import (
     Subscription,
 )
 from tplqueue.contracts import Duration, RetrySpec, limit, seconds
-from tplqueue_adapters.events._dead_letters import DeadLetter, DeadLetters
+from tplqueue_adapters.events._dead_letters import DeadLetter, DeadLetters, Logger
 from tplqueue_adapters.events._routes import Route, Router
 from tplqueue_adapters.retry import SplitRetry
 
@@ -79,27 +79,36 @@ class EventQueue(Generic[E]):
         max_dead_letters: int | None = 10_000,
         paused: bool = False,
         kernel: Kernel | None = None,
+        id: str | None = None,  # noqa: A002
+        logger: Logger | None = None,
     ) -> None:
-        sequential = max_parallelism is not None and limit(max_parallelism, "max_parallelism") == 1
+        sequential = _optional_limit(max_parallelism, "max_parallelism") == 1
         if not isinstance(ordered, bool | None):
             raise TypeError(f"ordered must be True or False, not {ordered!r}")
         one_lane = sequential and ordered is not False
         make = FifoQueue if one_lane else functools.partial(ParallelQueue, max_parallelism=max_parallelism)
-        self._queue = make(name, capacity=capacity, retry=retry, timeout=timeout, paused=paused, kernel=kernel)
+        self._queue = make(
+            name, capacity=capacity, retry=retry, timeout=timeout, paused=paused, kernel=kernel, id=id, logger=logger
+        )
         self._forced = {"lane": _DEFAULT_LANE} if ordered and not sequential else _NO_OPTIONS
-        self._router = Router(name, event_base, kernel)
-        most = None if max_dead_letters is None else limit(max_dead_letters, "max_dead_letters")
-        self._dead = DeadLetters(name, most, on_dead_letter)
+        self._router = Router(self.name, event_base, kernel)
+        most = _optional_limit(max_dead_letters, "max_dead_letters")
+        self._dead = DeadLetters(self.name, most, on_dead_letter, logger)
 
     @property
     def id(self) -> str:
-        """A unique id, which observers get as `queue_id`."""
+        """The id that it was given, or else a unique one, which observers get as `queue_id`."""
         return self._queue.id
 
     @property
     def name(self) -> str:
         """Its name, which is also the last part of its logger's."""
         return self._queue.name
+
+    @property
+    def max_parallelism(self) -> int | None:
+        """How many handlers may run at once, or `None` for no limit."""
+        return self._queue.max_parallelism
 
     @overload
     def handler(self, fn: F, /, **options: Unpack[HandlerOptions]) -> F: ...
@@ -239,6 +248,13 @@ class EventQueue(Generic[E]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+
+def _optional_limit(value: int | None, what: str) -> int | None:
+    try:
+        return None if value is None else limit(value, what)
+    except ValueError as error:
+        raise ValueError(f"{error}; for no limit, give None") from None
 
 
 async def _results(results: list[Any]) -> list[Any]:
