@@ -177,7 +177,6 @@ REFUSED = [
     (datetime(2025, 1, 1, tzinfo=UTC), date, "got datetime"),
     (datetime(2025, 1, 1, tzinfo=HomeMadeZone()), datetime, "time zone"),
     ("abc", Sequence[str], "got str"),
-    (deque([1], 3), deque[int], "maxlen"),
     ({"a": [(1,)]}, Any, "['a'][0]: expected plain JSON data, got tuple"),
     ({1}, Any, "got set"),
     ({1: 2}, Any, "expected str, got int"),

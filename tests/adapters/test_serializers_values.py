@@ -6,7 +6,7 @@ import ipaddress
 import re
 import sys
 import types
-from collections import Counter, UserString
+from collections import Counter, UserString, deque
 from datetime import UTC, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
@@ -174,6 +174,17 @@ def test_a_standard_value_comes_back_as_it_was(serializer, value):
 
 def test_a_counter_comes_back_as_one(serializer):
     assert repr(round_trip(serializer, Counter("aab"), Counter[str])) == repr(Counter("aab"))
+
+
+@pytest.mark.parametrize("kind", [deque[int], deque[int] | dict[str, Any] | list[int], deque[int] | Money])
+@pytest.mark.parametrize("value", [deque([1, 2]), deque([1, 2], 3), deque(maxlen=0)], ids=repr)
+def test_a_deque_keeps_its_maxlen(serializer, value, kind):
+    assert repr(round_trip(serializer, value, kind)) == repr(value)
+
+
+def test_more_items_than_a_deque_can_hold_are_refused():
+    with pytest.raises(SerializationError, match="2 items, which is more than its maxlen of 1"):
+        Kernel().serializer("json").loads(b'{"$maxlen": 1, "$items": [1, 2]}', deque[int])
 
 
 def test_an_address_is_read_as_a_person_would_type_it():

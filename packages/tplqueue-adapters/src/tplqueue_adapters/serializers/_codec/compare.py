@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter, OrderedDict, deque
+from datetime import datetime
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
 from typing import Any
@@ -15,6 +16,7 @@ from tplqueue_adapters.serializers._codec.refusal import Refusal, shown
 from tplqueue_adapters.serializers._codec.scalars import SCALARS
 from tplqueue_adapters.serializers._codec.shape import StoredAsOf
 from tplqueue_adapters.serializers._codec.stand_ins import plain_value
+from tplqueue_adapters.serializers._codec.zones import in_standard_zone
 
 _COLLECTIONS = frozenset({list, tuple, deque, set, frozenset, dict, OrderedDict, Counter})
 
@@ -27,8 +29,10 @@ def require_same(value: Any, copy: Any, stored_as: StoredAsOf) -> None:
             raise _changed(value, copy)
         value = plain
     cls: Any = type(value)
+    if cls is datetime:
+        value, copy = in_standard_zone(value), in_standard_zone(copy)
     if cls in _COLLECTIONS:
-        if len(value) != len(copy):
+        if len(value) != len(copy) or (cls is deque and value.maxlen != copy.maxlen):
             raise _changed(value, copy)
         keyed = isinstance(value, dict)
         if keyed:

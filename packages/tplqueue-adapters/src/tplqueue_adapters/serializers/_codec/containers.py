@@ -1,6 +1,7 @@
 """Lists, sets, tuples, dicts and plain JSON data."""
 
 import re
+from collections import deque
 from typing import Any
 
 from tplqueue_adapters.serializers._codec.refusal import Refusal, mismatch, shown
@@ -8,6 +9,7 @@ from tplqueue_adapters.serializers._codec.scalars import INT, SCALAR, STR
 from tplqueue_adapters.serializers._codec.shape import Shape, Trail, enter
 from tplqueue_adapters.serializers._codec.stand_ins import plain_value
 
+_MAXLEN, _ITEMS = "$maxlen", "$items"
 _INT_KEY = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
@@ -32,8 +34,6 @@ class Array(Container):
     def dump(self, value: Any, trail: Trail) -> Any:
         if type(value) is not self._cls:
             raise mismatch(self.name, value)
-        if getattr(value, "maxlen", None) is not None:
-            raise Refusal("the maxlen of a deque cannot be stored; use a list")
         plain: list[Any] = []
         dump = self._item.dump
         mark = enter(value, trail, len(value))
@@ -62,6 +62,29 @@ class Array(Container):
             return items if self._cls is list else self._cls(items)
         except TypeError as error:
             raise Refusal.of(error) from error
+
+
+class Deque(Array):
+    """An array, which is put in an object if the deque has a `maxlen`."""
+
+    def __init__(self, item: Shape) -> None:
+        super().__init__(deque, item)
+        self.forms = (list, dict)
+
+    def fits(self, plain: Any) -> bool:
+        return type(plain) is list or plain.keys() == {_MAXLEN, _ITEMS}
+
+    def dump(self, value: Any, trail: Trail) -> Any:
+        items = super().dump(value, trail)
+        return items if value.maxlen is None else {_MAXLEN: value.maxlen, _ITEMS: items}
+
+    def load(self, plain: Any) -> Any:
+        if type(plain) is not dict or not self.fits(plain):
+            return super().load(plain)
+        items, maxlen = super().load(plain[_ITEMS]), INT.load(plain[_MAXLEN])
+        if len(items) > maxlen:
+            raise Refusal(f"it has {len(items)} items, which is more than its maxlen of {maxlen}")
+        return deque(items, maxlen)
 
 
 class FixedTuple(Container):

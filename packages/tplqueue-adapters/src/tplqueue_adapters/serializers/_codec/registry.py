@@ -24,7 +24,7 @@ from typing import (
 
 from tplqueue_adapters.serializers._codec import scalars
 from tplqueue_adapters.serializers._codec.adapted import Adapted, standard
-from tplqueue_adapters.serializers._codec.containers import Array, Dictionary, FixedTuple, PlainData
+from tplqueue_adapters.serializers._codec.containers import Array, Deque, Dictionary, FixedTuple, PlainData
 from tplqueue_adapters.serializers._codec.layouts import OR_ITS_VALUE, is_record, resolve, substitute
 from tplqueue_adapters.serializers._codec.records import Record
 from tplqueue_adapters.serializers._codec.refusal import Refusal, name_of
@@ -123,7 +123,8 @@ class Shapes:
         if issubclass(cls, dict):
             key, item = arguments or (Any, Any)
             return Dictionary(cls, self.of(key), self.of(item))
-        return Array(cls, self.of(arguments[0] if arguments else Any))
+        shape = self.of(arguments[0] if arguments else Any)
+        return Deque(shape) if cls is deque else Array(cls, shape)
 
     def _union(self, kind: Any) -> Shape:
         # A | B and B | A are one key to a cache, so the order in which they were written must not matter.

@@ -136,7 +136,9 @@ class Converted(Shape):
 
     def dump(self, value: Any, trail: Trail) -> Any:
         if type(value) not in self.classes:
-            raise mismatch(self.name, value)
+            if type(plain := plain_value(value)) not in self.classes:
+                raise mismatch(self.name, value)
+            value = plain
         return SCALAR.dump(self._write(value), trail)
 
     def load(self, plain: Any) -> Any:
@@ -236,7 +238,7 @@ SCALARS: dict[Any, Shape] = {
     Decimal: Converted(Decimal, str, _read_decimal, 'a number in a string, like "0.10"'),
     UUID: Converted(UUID, str, UUID, "a string of 32 hex digits"),
     date: Converted(date, date.isoformat, date.fromisoformat, 'a string like "2025-01-31"'),
-    datetime: Converted(datetime, times.write_clock, times.read_datetime, 'a string like "2025-01-31T09:30:00Z"'),
+    datetime: Converted(datetime, times.write_datetime, times.read_datetime, 'a string like "2025-01-31T09:30:00Z"'),
     time: Converted(time, times.write_clock, times.read_time, 'a string like "09:30:00"'),
     timedelta: Converted(timedelta, times.write_duration, times.read_duration, "seconds", (int, float, str)),
     Path: Converted(_LOCAL_PATH, str, Path, "a string"),

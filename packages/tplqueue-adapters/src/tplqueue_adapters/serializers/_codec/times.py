@@ -7,6 +7,7 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tplqueue_adapters.serializers._codec.refusal import Refusal, shown
+from tplqueue_adapters.serializers._codec.zones import in_standard_zone
 
 _Clock = TypeVar("_Clock", datetime, time)
 _PARTS = re.compile(r"(?P<iso>[^\[]+)(?:\[name=(?P<name>[^\]]*)\]|\[(?P<zone>[^\]=]+)\])?(?P<fold>\[fold=1\])?")
@@ -24,6 +25,10 @@ def write_clock(value: datetime | time) -> str:
     elif zone is not None and not type(zone).__module__.startswith("pydantic_core"):
         raise Refusal(f"its time zone {shown(zone)} cannot be stored; use ZoneInfo(key) or datetime.timezone")
     return f"{text}[fold=1]" if value.fold else text
+
+
+def write_datetime(value: datetime) -> str:
+    return write_clock(in_standard_zone(value))
 
 
 def read_datetime(text: str) -> datetime:
