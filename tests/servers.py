@@ -138,8 +138,10 @@ class Postgres(_Server):
         """Yield the URL of an empty database."""
         name = f"test{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name}")
-        yield self.url(name)
-        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        try:
+            yield self.url(name)
+        finally:
+            self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 class PgBouncer(_Server):

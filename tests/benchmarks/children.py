@@ -4,8 +4,7 @@ import contextlib
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-from .checks import WrongWork
-from .harness import PATIENCE, Contender
+from .harness import PATIENCE, Contender, GaveUp
 
 # Imported once, or each child would take a second to start.
 PRELOADED = [
@@ -26,7 +25,7 @@ def in_fresh_process(contender: Contender) -> float:
 
 
 @contextlib.contextmanager
-def child(target, *arguments):
+def child(target, *arguments, patience=PATIENCE):
     """Run `target(pipe, *arguments)`, and yield the pipe's other end. The child is to return by the block's end."""
     pipe, far_end = context().Pipe()
     process = context().Process(target=target, args=(far_end, *arguments), daemon=True)
@@ -35,13 +34,28 @@ def child(target, *arguments):
             process.start()
         try:
             yield pipe
-            process.join(PATIENCE)
+            process.join(patience)
         finally:
             process.kill()
             process.join()
 
 
-def answer(pipe):
-    if not pipe.poll(PATIENCE):
-        raise WrongWork("a worker does not answer")
+def running(target, *arguments):
+    """A `child` that is killed at the block's end."""
+    return child(target, *arguments, patience=0)
+
+
+def answer(pipe, seconds=PATIENCE):
+    if not pipe.poll(seconds):
+        raise GaveUp(seconds)
     return pipe.recv()
+
+
+def _send_result(pipe, work, *arguments):
+    pipe.send(work(*arguments))
+
+
+def within(seconds, work, *arguments):
+    """Return `work(*arguments)` from a fresh process, which is killed if it takes longer than `seconds`."""
+    with running(_send_result, work, *arguments) as pipe:
+        return answer(pipe, seconds)

@@ -27,6 +27,13 @@ class NotInstalled(Exception):
     """A peer cannot take part."""
 
 
+class GaveUp(Exception):
+    """A step of a turn took too long to wait for."""
+
+    def __str__(self) -> str:
+        return f"gave up after {self.args[0]:g} s"
+
+
 def peer(module: str, library: str, function: str) -> Callable[..., float]:
     """Stand for a function of one of our modules that imports a library which may be missing."""
     return functools.partial(_call_peer, module, library, function)
@@ -50,6 +57,10 @@ class Settings:
 
     def size(self, jobs: int) -> int:
         return max(2, round(jobs * self.scale))
+
+    def on(self, name: str) -> list["Database"]:
+        """The database of that name, if it takes part."""
+        return [database for database in self.databases if database.name == name]
 
 
 @attrs.frozen
@@ -75,7 +86,7 @@ class Comparison:
     unit: Unit
     ours: Contender
     goal: float | None
-    aim: float | None = None
+    aim: float | str | None = None
     label: str = "tplqueue"
     peers: Mapping[str, Contender] = attrs.field(factory=dict)
     references: Mapping[str, Contender] = attrs.field(factory=dict)
@@ -88,6 +99,8 @@ class Result:
     figures: Mapping[str, Sequence[float]]
     left_out: Mapping[str, str]
     """Why, for each contender that has no figures."""
+    gave_up: str | None = None
+    """Whose turn was too slow, if one was. There are then no figures, and the goal is missed."""
 
     def ratios(self, other: str) -> list[float]:
         """Ours over the other's, round by round, so that the machine's drift cancels."""
@@ -101,13 +114,17 @@ class Result:
         return worst(peers, key=lambda name: statistics.median(self.ratios(name)), default=None)
 
     @property
-    def score(self) -> float:
+    def score(self) -> float | None:
         """The number that the goal bounds."""
+        if self.gave_up:
+            return None
         return statistics.median(self.ratios(self.best_peer) if self.best_peer else self.figures[self.comparison.label])
 
     @property
     def met(self) -> bool | None:
         """`None` if there is no goal, or the peers that it speaks of were left out."""
+        if self.gave_up and self.comparison.goal is not None:
+            return False
         if self.comparison.goal is None or (self.comparison.peers and not self.best_peer):
             return None
         if self.comparison.unit.more_is_better:
@@ -129,6 +146,8 @@ def measure(comparison: Comparison, rounds: int) -> Result:
                 figures[name].append(contenders[name]())
             except NotInstalled as error:
                 left_out[name] = str(error)
+            except GaveUp as error:
+                return Result(comparison, {}, left_out, gave_up=f"{name}: {error}")
     return Result(comparison, {name: figures[name] for name in names if name not in left_out}, left_out)
 
 

@@ -11,6 +11,7 @@ from pgqueuer import Queries, QueueManager
 from .checks import WrongWork, each_ran_once
 from .children import answer, child
 from .harness import PATIENCE
+from .slots import Slots
 
 BATCH = 100
 
@@ -83,6 +84,31 @@ def drain(url, jobs, pooled):
     uvloop.run(install(url))
     uvloop.run(produce(url, all_at_once, jobs))
     return jobs / uvloop.run(work_off(url, jobs, pooled=pooled))
+
+
+async def fill_slots(url, slots, jobs, batch):
+    """Its own bound counts the jobs that it holds. So it may hold two a slot, and a semaphore lets one of them run."""
+    free = asyncio.Semaphore(slots.count)
+    async with connected(url, pooled=True) as queries:
+        manager = QueueManager(queries)
+
+        @manager.entrypoint("noop")
+        async def wait(job):
+            async with free:
+                await slots.job(int(job.payload))
+            if len(slots.ran) == jobs:
+                manager.shutdown.set()
+
+        async with asyncio.timeout(PATIENCE):
+            await manager.run(batch_size=batch, max_concurrent_tasks=2 * slots.count)
+
+
+def share_in_jobs(url, far_url, count, jobs, batch):
+    slots = Slots(count)
+    uvloop.run(install(url))
+    uvloop.run(produce(url, all_at_once, jobs))
+    uvloop.run(fill_slots(far_url, slots, jobs, batch))
+    return slots.share_in_jobs(jobs)
 
 
 def enqueue_commits(url, jobs, counting):

@@ -3,9 +3,11 @@
 import argparse
 import json
 import re
+import statistics
 from pathlib import Path
 
 from .chart import Bar, chart
+from .registry import REAL_WORK
 from .report import number, spread
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
@@ -34,12 +36,16 @@ def table(heading, columns, rows):
 
 
 def figure(result, name):
+    if result["gave_up"]:
+        return result["gave_up"].removeprefix(f"{name}: ")
     return f"{spread(result['figures'][name], ends=False)} {result['unit']}"
 
 
 def bound(result, which):
     if result[which] is None:
         return ""
+    if isinstance(result[which], str):
+        return result[which]
     missed = ", **missed**" if which == "goal" and result["met"] is False else ""
     return f"{'≥' if result['more_is_better'] else '≤'} {result[which]:g}{missed}"
 
@@ -51,7 +57,7 @@ def ratio(result, name):
 def conditions(document):
     environment = dict(document["environment"])
     processor, system, python, sync = map(environment.pop, ("processor", "system", "python", "fdatasync"))
-    rounds = max(len(result["figures"][result["label"]]) for result in document["results"])
+    rounds = max(len(result["figures"].get(result["label"], ())) for result in document["results"])
     scale = "" if document["scale"] == 1 else f" --scale {document['scale']:g}"
     return (
         f"Measured with `--rounds {rounds}{scale}` on {processor} ({system}), with {python}.\n"
@@ -61,12 +67,16 @@ def conditions(document):
 
 
 def section(document, races, image):
-    results = document["results"]
+    headlines = [r for r in document["results"] if r["benchmark"] in REAL_WORK]
+    results = [r for r in document["results"] if r not in headlines]
     ourselves = [r for r in results if r["best_peer"] and r not in races]
     alone = [r for r in results if not r["ratios"]]
     blocks = [
         "## Results",
         conditions(document),
+        *table(
+            "Real work", ["Work", "Figure", "Beside", "Its figure", "Ratio", "Must", "Aim"], [*map(headline, headlines)]
+        ),
         *([f"![The ratios of the next table as bars, with each must marked]({image})"] if races else []),
         *table(
             "Beside peers",
@@ -89,7 +99,7 @@ def section(document, races, image):
             [[r["title"], figure(r, r["label"]), "" if r["peers"] else bound(r, "goal")] for r in alone],
         ),
     ]
-    if left_out := {name: why for r in results for name, why in r["left_out"].items()}:
+    if left_out := {name: why for r in document["results"] for name, why in r["left_out"].items()}:
         blocks.append("Left out: " + "; ".join(f"{name}, since {why}" for name, why in left_out.items()) + ".")
     return "\n\n".join(blocks) + "\n\n"
 
@@ -98,6 +108,15 @@ def beside(result, name):
     label = result["label"]
     ours = figure(result, label) if label == "tplqueue" else f"{label}: {figure(result, label)}"
     return [result["title"], ours, name, figure(result, name), ratio(result, name)]
+
+
+def headline(result):
+    """Beside the best of the others, if there are any. A bound is on the figure itself unless it says otherwise."""
+    worst = min if result["more_is_better"] else max
+    other = worst(result["ratios"], key=lambda name: statistics.median(result["ratios"][name]), default=None)
+    cells = beside(result, other) if other else [result["title"], figure(result, result["label"]), "", "", ""]
+    bounds = [bound(result, which) for which in ("goal", "aim")]
+    return [*cells, *(f"ratio {text}" if text and result["peers"] else text for text in bounds)]
 
 
 def bar(result):

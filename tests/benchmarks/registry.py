@@ -2,6 +2,7 @@
 
 from . import (
     backlog,
+    distance,
     durable,
     events,
     flat,
@@ -10,13 +11,35 @@ from . import (
     graphs,
     growth,
     idle,
+    large_runs,
+    latency,
     noop,
     on_redis,
+    payloads,
     replay,
+    slot_time,
     stored_growth,
 )
 
+REAL_WORK = {
+    "slot-time": slot_time.slot_time,
+    "slow-disk": slot_time.slow_disk,
+    "round-trips": distance.round_trips,
+    "payload-size": payloads.payload_size,
+    "payload-ids": payloads.payload_ids,
+    "snapshot": latency.snapshot,
+    "peak-memory": payloads.peak_memory,
+    "idle-queues": latency.idle_queues,
+    "cancel-wait": large_runs.cancel_wait,
+    "producer-wait": large_runs.producer_wait,
+    "priority": latency.priority,
+    "loop-stall": large_runs.loop_stall,
+    "proxy": distance.proxy,
+}
+"""The headline: a database across a network, jobs that take time, and data of real size."""
+
 BENCHMARKS = {
+    **REAL_WORK,
     "coroutines": noop.coroutines,
     "suspending": noop.suspending,
     "observer": noop.observed,

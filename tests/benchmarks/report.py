@@ -71,6 +71,10 @@ def spread(values, *, ends=True):
     return f"{median} ({number(min(values))} to {number(max(values))})" if ends and values[1:] else median
 
 
+def target(value):
+    return value if isinstance(value, str) else f"{value:g}"
+
+
 def as_text(result):
     comparison = result.comparison
     lines = [f"{comparison.title} [{comparison.unit.name}]"]
@@ -78,13 +82,15 @@ def as_text(result):
         ratio = "" if name == comparison.label else f"ratio {spread(result.ratios(name))}"
         lines.append(f"  {name:<30} {spread(figures):<34} {ratio}".rstrip())
     lines += [f"  {name:<30} left out: {why}" for name, why in result.left_out.items()]
+    if result.gave_up:
+        return "\n".join([*lines, f"  MISSED, {result.gave_up}"])
     if result.met is None:
-        return "\n".join(lines)
+        return "\n".join([*lines, f"  aim: {target(comparison.aim)}"] if comparison.aim else lines)
     lines.append(
         f"  must: {'ratio ' if comparison.peers else ''}"
         f"{'at least' if comparison.unit.more_is_better else 'at most'} {comparison.goal:g}, "
         f"{'met' if result.met else 'MISSED'} with {number(result.score)}"
-        + (f"; aim: {comparison.aim:g}" if comparison.aim else "")
+        + (f"; aim: {target(comparison.aim)}" if comparison.aim else "")
     )
     return "\n".join(lines)
 
@@ -100,6 +106,7 @@ def as_data(result):
         "figures": result.figures,
         "ratios": {name: result.ratios(name) for name in others},
         "left_out": result.left_out,
+        "gave_up": result.gave_up,
         "best_peer": result.best_peer,
         "more_is_better": comparison.unit.more_is_better,
         "goal": comparison.goal,

@@ -19,8 +19,8 @@ class Noop:
     index: int
 
 
-def worker(url, handler, **options):
-    return CacheQueue(url, ParallelQueue("default", SLOTS), kernel=Kernel([handler]), **options)
+def worker(url, *handlers, name="default", slots=SLOTS, **options):
+    return CacheQueue(url, ParallelQueue(name, slots), kernel=Kernel(handlers), **options)
 
 
 def one_at_a_time(client, indexes):

@@ -2,16 +2,18 @@
 
 import gc
 import json
+import time
 from xml.etree import ElementTree
 
 import pytest
 
 # By their full names, which are the ones that a spawned process can import.
-from tests.benchmarks import publish
+from tests.benchmarks import publish, slow_sync
 from tests.benchmarks.checks import WrongWork, ran_in_order, steps_ran_in_order
+from tests.benchmarks.children import within
 from tests.benchmarks.cli import main
 from tests.benchmarks.harness import JOBS_PER_SECOND, Comparison, Unit, measure, peer
-from tests.benchmarks.registry import BENCHMARKS
+from tests.benchmarks.registry import BENCHMARKS, REAL_WORK
 from tests.benchmarks.report import as_data, as_text
 from tests.benchmarks.shapes import chain, layers
 from tests.benchmarks.workflows import Workflow
@@ -28,7 +30,7 @@ def figures(tmp_path_factory):
     (folder / "generated.json").write_text(json.dumps(workflow))
     with skipping_if_missing():
         program("postgres")
-    runs = {"sqlite": [f"--workflows={folder}"], "postgres": ["drain", "fleet", "flat"]}
+    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, "drain", "fleet", "flat"]}
     gc.freeze()  # or the collection before each turn would go through all that the other tests have imported
     try:
         for database, arguments in runs.items():
@@ -41,7 +43,9 @@ def figures(tmp_path_factory):
 @pytest.mark.timeout(400)
 def test_every_benchmark_runs_at_a_tiny_size_and_reaches_the_page(figures, tmp_path):
     results = [result for path in figures for result in json.loads(path.read_text())["results"]]
-    assert {result["benchmark"] for result in results} == set(BENCHMARKS)
+    assert {result["benchmark"] for result in results} == set(BENCHMARKS) - (
+        set() if slow_sync.is_possible() else {"slow-disk"}
+    )
     assert all(result["score"] > 0 for result in results)
 
     page = tmp_path / "page.md"
@@ -51,6 +55,7 @@ def test_every_benchmark_runs_at_a_tiny_size_and_reaches_the_page(figures, tmp_p
     assert written.startswith("# Top\n\n## Results\n") and written.endswith("\n\n## Method\n\nKept.\n")
     assert "Stale" not in written and "replay of generated, 20 jobs" in written
     assert [result["title"] for result in results if f"| {result['title']} |" not in written] == []
+    assert written.split("### ")[1].startswith("Real work")
     assert "beside huey" in "".join(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())
 
 
@@ -58,6 +63,13 @@ def test_musts_leaves_out_what_is_only_reported(tmp_path):
     path = tmp_path / "figures.json"
     main(["observer", "suspending", "--musts", "--database=sqlite", "--scale=0.0001", "--rounds=1", f"--json={path}"])
     assert [result["benchmark"] for result in json.loads(path.read_text())["results"]] == ["suspending"]
+
+
+def test_a_turn_that_takes_too_long_is_published_as_missed(tmp_path):
+    comparison = Comparison(title="stuck", unit=Unit("s"), ours=lambda: within(0.01, time.sleep, 600), goal=3)
+    result = measure(comparison, rounds=3)
+    assert result.met is False and "MISSED, tplqueue: gave up after 0.01 s" in as_text(result)
+    assert publish.headline(as_data(result)) == ["stuck", "gave up after 0.01 s", "", "", "", "≤ 3, **missed**", ""]
 
 
 def test_a_missing_peer_is_named_and_its_goal_is_not_judged():

@@ -10,6 +10,7 @@ import uuid
 from pathlib import Path
 
 from tests.benchmarks.workflows import load_workflow, load_workflows
+from tests.delay import Delay
 from tests.drills.audit import audit_server
 from tests.drills.crew import FAULTS, SERVERLESS, SLOTS, Crew
 from tests.drills.drill import Drill
@@ -39,6 +40,7 @@ def _parser():
     parser.add_argument("--cache", metavar="URL", help="only kill and freeze, on this; default: a throwaway PostgreSQL")
     parser.add_argument("--workflows", metavar="FILE_OR_FOLDER", type=Path, help="default: a random graph")
     parser.add_argument("--workers", type=positive, default=4)
+    parser.add_argument("--delay", metavar="MS", type=count, default=0, help="added to each of a worker's round trips")
     parser.add_argument("--lanes", type=positive, default=100)
     for fault, (flag, default) in FAULTS.items():
         parser.add_argument(flag, dest=fault, metavar="N", type=count, help=f"default: {default}")
@@ -67,9 +69,13 @@ def _workflows(path, chance, faults):
 
 def _set_up(hold, options, folder, workflows, faults):
     """Return the drill and its server, if it has one. `hold` enters what has to be closed afterwards."""
+    if options.cache and options.delay:
+        raise ValueError("--delay needs the drill's own server, so it cannot go with --cache")
     server = None if options.cache else hold(Postgres(fsync="on"))
     url = options.cache or server.url()
-    own, *networks = [server and hold(Network(server.port)) for _ in range(options.workers + 1)]
+    own = server and hold(Network(server.port))
+    far = hold(Delay(server.port, options.delay / 1000)) if options.delay else server
+    networks = [far and hold(Network(far.port)) for _ in range(options.workers)]
     # A queue of its own, so that the drill touches nothing else in the cache.
     fleet = hold(Fleet(url, folder, queue=f"drill-{uuid.uuid4().hex[:8]}"))
     fleet.client.now()

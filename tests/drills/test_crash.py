@@ -17,7 +17,7 @@ def drill(capsys, *arguments):
 def test_a_short_drill_with_every_fault_breaks_no_guarantee(capsys):
     with skipping_if_missing():
         program("postgres")
-    figures = drill(capsys, "--kills=2", "--freezes=1", "--cuts=1", "--silences=1", "--crashes=1")
+    figures = drill(capsys, "--kills=2", "--freezes=1", "--cuts=1", "--silences=1", "--crashes=1", "--delay=2")
     assert (figures["faults: kill"], figures["server recoveries"], figures["lanes"]) == (2, 1, 10)
     assert figures["jobs"] > 2 * 240
 
@@ -29,7 +29,8 @@ def test_a_short_drill_on_sqlite_breaks_no_guarantee(capsys, tmp_path):
     assert min(figures["backups in workers"], figures["backups in the producer"]) >= 3
 
 
-def test_a_server_that_is_not_the_drills_own_is_never_crashed(capsys, tmp_path):
+@pytest.mark.parametrize("option", ["--crashes", "--delay"])
+def test_a_server_that_is_not_the_drills_own_is_never_crashed_or_delayed(capsys, tmp_path, option):
     with pytest.raises(SystemExit):
-        main([f"--cache=sqlite:///{tmp_path / 'jobs.db'}", "--crashes=1"])
-    assert "--crashes needs the drill's own server" in capsys.readouterr().err
+        main([f"--cache=sqlite:///{tmp_path / 'jobs.db'}", f"{option}=1"])
+    assert f"{option} needs the drill's own server" in capsys.readouterr().err
