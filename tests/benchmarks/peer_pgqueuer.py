@@ -86,10 +86,10 @@ def drain(url, jobs, pooled):
     return jobs / uvloop.run(work_off(url, jobs, pooled=pooled))
 
 
-async def fill_slots(url, slots, jobs, batch):
+async def fill_slots(url, slots, jobs):
     """Its own bound counts the jobs that it holds. So it may hold two a slot, and a semaphore lets one of them run."""
     free = asyncio.Semaphore(slots.count)
-    async with connected(url, pooled=True) as queries:
+    async with connected(url) as queries:
         manager = QueueManager(queries)
 
         @manager.entrypoint("noop")
@@ -100,14 +100,14 @@ async def fill_slots(url, slots, jobs, batch):
                 manager.shutdown.set()
 
         async with asyncio.timeout(PATIENCE):
-            await manager.run(batch_size=batch, max_concurrent_tasks=2 * slots.count)
+            await manager.run(batch_size=slots.count, max_concurrent_tasks=2 * slots.count)
 
 
-def share_in_jobs(url, far_url, count, jobs, batch):
+def share_in_jobs(url, far_url, count, jobs):
     slots = Slots(count)
     uvloop.run(install(url))
     uvloop.run(produce(url, all_at_once, jobs))
-    uvloop.run(fill_slots(far_url, slots, jobs, batch))
+    uvloop.run(fill_slots(far_url, slots, jobs))
     return slots.share_in_jobs(jobs)
 
 

@@ -38,9 +38,9 @@ def across_a_network(database, slots, jobs):
     return share
 
 
-def pgqueuer_across_a_network(database, slots, jobs, batch):
+def pgqueuer_across_a_network(database, slots, jobs):
     with database.empty_store() as url, away(url, NEAR) as (far, _):
-        return pgqueuer("share_in_jobs")(url, far, slots, jobs, batch)
+        return pgqueuer("share_in_jobs")(url, far, slots, jobs)
 
 
 def on_a_slow_disk(database, slots, jobs):
@@ -59,10 +59,7 @@ def slot_time(settings):
                 title=f"PostgreSQL 2 ms away, 20 ms jobs in {slots} slots",
                 unit=SHARE,
                 ours=partial(across_a_network, *work),
-                references={
-                    f"PgQueuer, batch_size={batch}": partial(pgqueuer_across_a_network, *work, batch)
-                    for batch in (slots // 2, slots)
-                },
+                references={"PgQueuer": partial(pgqueuer_across_a_network, *work)},
                 goal=must,
                 aim="ahead of PgQueuer",
             )

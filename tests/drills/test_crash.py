@@ -17,9 +17,16 @@ def drill(capsys, *arguments):
 def test_a_short_drill_with_every_fault_breaks_no_guarantee(capsys):
     with skipping_if_missing():
         program("postgres")
-    figures = drill(capsys, "--kills=2", "--freezes=1", "--cuts=1", "--silences=1", "--crashes=1", "--delay=2")
+    figures = drill(capsys, "--kills=2", "--freezes=1", "--cuts=1", "--silences=1", "--crashes=1")
     assert (figures["faults: kill"], figures["server recoveries"], figures["lanes"]) == (2, 1, 10)
     assert figures["jobs"] > 2 * 240
+
+
+def test_a_short_drill_across_a_network_breaks_no_guarantee(capsys):
+    with skipping_if_missing():
+        program("postgres")
+    faults = ["--kills=1", "--freezes=0", "--cuts=1", "--silences=0", "--crashes=0"]
+    assert drill(capsys, "--delay=2", "--workers=2", *faults)["jobs"] > 2 * 80
 
 
 def test_a_short_drill_on_sqlite_breaks_no_guarantee(capsys, tmp_path):
