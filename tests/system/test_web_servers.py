@@ -9,6 +9,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.adapters.sqlite_helpers import connected, make_store, sound_runs
@@ -106,6 +107,20 @@ def test_a_client_used_at_import_works_in_each_of_uwsgis_workers(tmp_path, reque
         with serving(fleet, *uwsgi, "--disable-logging", "--http-socket=fd://{}") as get:
             stored = set(callers.map(get, [""] * 200))
         assert len(stored & {run.id for run in fleet.client.runs("waiting", None)}) == 200
+
+
+def test_a_uwsgi_worker_does_not_use_the_connection_of_its_master(tmp_path, postgres_url):
+    uwsgi = (str(Path(sys.executable).with_name("pyuwsgi")), "--master", "--module=app", "--http-socket=fd://{}")
+    sessions = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'"
+    with (
+        Fleet(postgres_url, tmp_path) as fleet,
+        psycopg.connect(postgres_url, autocommit=True) as connection,
+        serving(fleet, *uwsgi) as get,
+    ):
+        assert get("waiting") == "0"  # so the master has enqueued, and forked
+        before = set(connection.execute(sessions))
+        get()
+        assert set(connection.execute(sessions)) - before
 
 
 @pytest.mark.parametrize("way", ["pool", "subprocess"])
