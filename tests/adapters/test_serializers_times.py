@@ -81,3 +81,16 @@ def test_a_pandas_duration_comes_back_as_an_equal_timedelta(serializer, text):
 def test_a_time_that_would_lose_something_is_refused(serializer, value, kind):
     with pytest.raises(SerializationError, match=r"expected|cannot be stored"):
         serializer.dumps(value, kind)
+
+
+@pytest.mark.parametrize(
+    "text", ["2025-01-31 09:30:00 UTC", "2025-01-31 09:30 GMT", "2025-01-31t09:30:00z", " 2025-01-31T09:30:00Z\n"]
+)
+def test_a_time_in_utc_is_read_as_people_paste_it(serializer, text):
+    assert serializer.loads(serializer.dumps(text, str), datetime) == datetime(2025, 1, 31, 9, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("text", ["2025-01-31 UTC", "2025-01-31 09:30 CST", "2025-01-31 09:30+01:00 UTC"])
+def test_a_pasted_time_with_no_one_meaning_is_refused(serializer, text):
+    with pytest.raises(SerializationError, match="expected datetime"):
+        serializer.loads(serializer.dumps(text, str), datetime)
