@@ -6,8 +6,8 @@ import tempfile
 import time
 
 from tests.adapters.dashboard.helpers import serving
-from tests.adapters.durable.helpers import Orphan, Step
 from tests.servers import Postgres
+from tests.stored.helpers import Orphan, Step
 from tplqueue import Client, DataJob, DataJobRoot, Kernel
 from tplqueue.contracts import JobRow, Stage
 from tplqueue_adapters.dashboard import Dashboard

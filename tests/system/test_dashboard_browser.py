@@ -8,10 +8,10 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from tests.adapters.dashboard.helpers import TOKEN, serving
-from tests.adapters.durable.helpers import Troubled
 from tests.conftest import skipping_if_missing
 from tests.core.helpers import NEVER
 from tests.servers import free_port
+from tests.stored.helpers import Troubled
 from tests.system.browser import chromium
 from tests.system.fleet_jobs import Step
 from tplqueue import DataJob, DataJobRoot, JobStatus

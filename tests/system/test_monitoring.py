@@ -6,8 +6,8 @@ import sys
 import psutil
 import pytest
 
-from tests.adapters.durable.helpers import Orphan
 from tests.adapters.observers.helpers import Scrape
+from tests.stored.helpers import Orphan
 from tests.system.fleet import wait_until
 from tests.system.fleet_jobs import Step
 

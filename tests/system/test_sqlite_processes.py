@@ -208,7 +208,7 @@ def test_a_store_that_may_not_be_written_is_refused_untouched(unprivileged, fork
     def attempt():
         fresh, used = client_at(path), client_at(path)
         used.statistics()
-        used._cache.close()  # after which it connects again unasked
+        used._store.cache.close()  # after which it connects again unasked
         drop_privileges()
         path.chmod(file_mode)
         path.parent.chmod(folder_mode)

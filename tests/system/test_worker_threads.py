@@ -12,7 +12,7 @@ import pytest
 from tests.core.helpers import crunch_until
 from tests.system.fleet_jobs import Step
 from tplqueue import CacheQueue, Kernel, ParallelQueue, PluginError, handler, hookimpl
-from tplqueue._observe.gil import make_way
+from tplqueue._dispatch.gil import make_way
 from tplqueue.contracts import Stage
 
 
@@ -58,7 +58,7 @@ async def test_a_worker_that_hears_of_its_lease_too_late_does_not_rerun_the_ackn
 async def test_a_job_keeps_its_lease_on_a_loop_that_never_rests_and_is_never_blocked(fleet, monkeypatch):
     lease, starts, turns = 1.5, [], []
     # Counted too, since a starved thread may still get its turn in time, by luck.
-    monkeypatch.setattr("tplqueue._dispatch.courtesy.make_way", lambda: turns.append(make_way()))
+    monkeypatch.setattr("tplqueue._dispatch.gil.make_way", lambda: turns.append(make_way()))
 
     async def crunch(_: Ping):
         starts.append(time.monotonic())
@@ -73,8 +73,8 @@ async def test_a_job_keeps_its_lease_on_a_loop_that_never_rests_and_is_never_blo
 
 async def test_a_busy_loop_makes_way_for_a_plain_handler_without_waiting_for_the_cache_threads_turn(monkeypatch):
     turns, enough = [], threading.Event()
-    monkeypatch.setattr("tplqueue._dispatch.courtesy.make_way", lambda: turns.append(make_way()))
-    monkeypatch.setattr("tplqueue._durable.queue._LONGEST_NEGLECT", 3600)
+    monkeypatch.setattr("tplqueue._dispatch.gil.make_way", lambda: turns.append(make_way()))
+    monkeypatch.setattr("tplqueue._worker.lifecycle._LONGEST_NEGLECT", 3600)
     began, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def wait(_: Ping):

@@ -1,7 +1,7 @@
 import asyncio
 import re
 
-from tests.adapters.durable.helpers import App, worker_on
+from tests.stored.helpers import App, worker_on
 
 
 def work(url, name="default"):

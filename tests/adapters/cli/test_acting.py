@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from tests.adapters.cli.support import complaint, lines, work
-from tests.adapters.durable.helpers import Orphan, job, root
+from tests.stored.helpers import Orphan, job, root
 from tplqueue import Client, DataJobRoot, JobStatus
 from tplqueue_adapters.cli import dead
 
-STEP = ("enqueue", "test.step/v1", "-m", "tests.adapters.durable.helpers")
+STEP = ("enqueue", "test.step/v1", "-m", "tests.stored.helpers")
 
 
 def dead_ids(client):

@@ -10,8 +10,8 @@ import attrs
 import pytest
 
 from tests.adapters.cli.support import complaint, lines, work
-from tests.adapters.durable.helpers import App, Orphan, Step, eventually, job, root, tries, worker_on
 from tests.core.helpers import PATIENCE
+from tests.stored.helpers import App, Orphan, Step, eventually, job, root, tries, worker_on
 from tplqueue import Client, DataJob, JobStatus, current_job, handler
 from tplqueue_adapters.cli._tree import layout
 

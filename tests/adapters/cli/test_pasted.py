@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from tests.adapters.cli.support import complaint, work
-from tests.adapters.durable.helpers import root
+from tests.stored.helpers import root
 from tplqueue_adapters._pasted import duration
 
-STEP = ("enqueue", "test.step/v1", "-m", "tests.adapters.durable.helpers")
+STEP = ("enqueue", "test.step/v1", "-m", "tests.stored.helpers")
 STEPS = [{"label": 'zoë ], "'}, {"label": "b"}]
 
 
@@ -55,7 +55,7 @@ def test_a_fault_in_an_array_is_placed_and_stores_nothing(tplqueue, client, data
 def test_a_path_may_be_quoted_or_start_at_home(tplqueue, client, monkeypatch, tmp_path, form):
     monkeypatch.setenv("HOME", str(tmp_path))
     Path("jobs.jsonl").write_text('{"label": "a"}')
-    Path("other.toml").write_text('modules = ["tests.adapters.durable.helpers"]')
+    Path("other.toml").write_text('modules = ["tests.stored.helpers"]')
     tplqueue(*STEP[:2], f"--file={form.format('jobs.jsonl')}", f"--config={form.format('other.toml')}")
     assert client.statistics().runs == 1
 

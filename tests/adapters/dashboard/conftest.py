@@ -1,7 +1,7 @@
 import pytest
 
 from tests.adapters.dashboard.helpers import serving
-from tests.adapters.durable.helpers import App, Troubled
+from tests.stored.helpers import App, Troubled
 from tplqueue import Client
 from tplqueue_adapters.dashboard import Dashboard, _feed
 

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import threading
 
-from tests.adapters.durable.helpers import eventually
 from tests.core.helpers import NEVER, PATIENCE
+from tests.stored.helpers import eventually
 from tplqueue_adapters.dashboard import _feed
 from tplqueue_adapters.dashboard._feed import Feed
 

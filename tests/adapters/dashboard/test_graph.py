@@ -8,7 +8,7 @@ from typing import ClassVar
 import attrs
 import pytest
 
-from tests.adapters.durable.helpers import Orphan, Step, eventually, job, root, worker_on
+from tests.stored.helpers import Orphan, Step, eventually, job, root, worker_on
 from tplqueue import Client, DataJob, DataJobRoot, Kernel
 from tplqueue_adapters.dashboard._graph import draw
 

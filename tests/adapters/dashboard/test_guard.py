@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from tests.adapters.dashboard.helpers import TOKEN, serving
-from tests.adapters.durable.helpers import Orphan
+from tests.stored.helpers import Orphan
 from tplqueue import Client, JobStatus, Kernel
 from tplqueue_adapters.dashboard import Dashboard
 from tplqueue_adapters.dashboard._guard import Rules

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.adapters.durable.helpers import Step, eventually, worker_on
+from tests.stored.helpers import Step, eventually, worker_on
 from tplqueue import Client
 from tplqueue_adapters.caches.sqlite import MemoryCache
 from tplqueue_adapters.dashboard import _history

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from tests.adapters.dashboard.helpers import serving
-from tests.adapters.durable.helpers import Orphan, ended, job, root, worker_on
 from tests.core.helpers import NEVER
 from tests.servers import PASSWORD, at_port, free_port
+from tests.stored.helpers import Orphan, ended, job, root, worker_on
 from tplqueue import Client, DataJob, JobStatus
 from tplqueue_adapters.dashboard import Dashboard
 from tplqueue_adapters.schedules import Every, Schedule

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.adapters.durable.helpers import App
+from tests.stored.helpers import App
 from tplqueue import CacheQueue, Kernel, ParallelQueue
 
 

@@ -2,7 +2,7 @@ import urllib.request
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.adapters.durable.helpers import job, root, tries
+from tests.stored.helpers import job, root, tries
 from tplqueue import JobEvent, JobStatus
 
 HOSTILE = 'é"}\\\n{"forged": 1}\r\x1b[2J\u2028\0\ud800'

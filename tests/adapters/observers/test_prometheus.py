@@ -5,8 +5,8 @@ import threading
 import pytest
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 
-from tests.adapters.durable.helpers import Orphan, Troubled, root, worker_on
 from tests.adapters.observers.helpers import HOSTILE, Scrape, event, run_mixed_graph
+from tests.stored.helpers import Orphan, Troubled, root, worker_on
 from tplqueue import Client, Kernel, PluginError
 from tplqueue_adapters.observers import PrometheusObserver, _gauges
 

@@ -10,9 +10,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
 
-from tests.adapters.durable.helpers import job, root, tries
 from tests.adapters.observers.helpers import HOSTILE, UnspeakableError
 from tests.core.helpers import until
+from tests.stored.helpers import job, root, tries
 from tplqueue import JobRoot, Kernel, ParallelQueue, PluginError, current_job
 from tplqueue_adapters.observers import TracingMiddleware
 from tplqueue_adapters.testing import FakeJob
@@ -42,7 +42,8 @@ async def test_every_attempt_of_a_run_is_a_child_of_its_creation_and_links_to_it
             run = await queue.enqueue(root("top"))
         await run
     [creation], attempts = traces.of_kind(SpanKind.PRODUCER), traces.of_kind(SpanKind.CONSUMER)
-    assert (creation.name, creation.parent) == ("create", request.context)
+    assert (creation.name, creation.parent) == ("create etl", request.context)
+    assert creation.attributes["messaging.destination.name"] == "etl"
     assert [span.status.status_code for span in attempts] == [StatusCode.UNSET, StatusCode.ERROR, StatusCode.UNSET]
     for span in attempts:
         assert (span.name, span.context.trace_id) == ("process etl", request.context.trace_id)

@@ -1,21 +1,21 @@
 """Graphs of jobs on bounded queues, with retries and observers."""
 
-from tplqueue._dispatch.blocking import BlockingQueue, BlockingRun
+from tplqueue._client.client import Client
+from tplqueue._client.info import CacheStatistics, CursorMove, JobInfo, RunInfo, RunSummary, WorkerInfo
 from tplqueue._dispatch.exits import run_loop
-from tplqueue._dispatch.queues import FifoQueue, ParallelQueue
-from tplqueue._dispatch.run import Run
-from tplqueue._dispatch.statistics import Statistics
-from tplqueue._dispatch.token import CancelToken
-from tplqueue._durable.client import Client
-from tplqueue._durable.queue import CacheQueue
-from tplqueue._durable.records import CacheStatistics, CursorMove, JobInfo, RunInfo, RunSummary, WorkerInfo
+from tplqueue._frontend.blocking import BlockingQueue, BlockingRun
+from tplqueue._frontend.run import Run
+from tplqueue._frontend.statistics import Statistics
+from tplqueue._frontend.token import CancelToken
 from tplqueue._graph.data import DataJob, DataJobRoot
 from tplqueue._graph.job import Job, JobRoot
 from tplqueue._graph.rules import Failure
+from tplqueue._memory.queues import FifoQueue, ParallelQueue
 from tplqueue._observe.events import JobEvent, Observer, Progress
 from tplqueue._observe.hub import Subscription
 from tplqueue._plugins.handlers import Handler, handler
 from tplqueue._plugins.kernel import Kernel
+from tplqueue._queue.cache_queue import CacheQueue
 from tplqueue.contracts.current import CurrentJob, current_job
 from tplqueue.contracts.errors import (
     CacheError,

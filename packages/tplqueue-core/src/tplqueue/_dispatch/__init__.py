@@ -1,1 +1,1 @@
-"""Running jobs in this process: slots, attempts, and the in-memory queues."""
+"""Running jobs in this process: slots, attempts and threads. It does not know where jobs come from."""

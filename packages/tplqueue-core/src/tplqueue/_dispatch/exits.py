@@ -109,6 +109,6 @@ def _scheduled_by(cause: SystemExit) -> Attempt | None:
     """Find the attempt in whose context the loop was making a call."""
     for frame, _ in traceback.walk_tb(cause.__traceback__):
         if isinstance(handle := frame.f_locals.get("self"), asyncio.Handle):
-            job = handle._context.get(CURRENT)  # type: ignore[attr-defined]  # get_context() came with Python 3.12
+            job = handle._context.get(CURRENT)  # type: ignore[attr-defined]  # noqa: SLF001 (public from 3.12)
             return job if type(job) is Attempt else None
     return None

@@ -14,7 +14,7 @@ from typing import Any
 
 import attrs
 
-from tplqueue._dispatch.parcel import Parcel, Receipt, pack
+from tplqueue._dispatch.pickling import PickledCall, PickledOutcome, pickle_call
 from tplqueue.contracts.current import CurrentJob, running_as
 from tplqueue.contracts.middleware import Middleware
 
@@ -45,9 +45,9 @@ def _run_to_its_end(
 
 
 class Call:
-    """A body with all that it needs, to be called on another thread. Pickled, it turns into a `Parcel`."""
+    """A body with all that it needs, to be called on another thread. Pickled, it turns into a `PickledCall`."""
 
-    __slots__ = ("args", "context", "executor", "fn", "is_async", "job", "middleware", "parcel", "unclaimed")
+    __slots__ = ("args", "context", "executor", "fn", "is_async", "job", "middleware", "pickled", "unclaimed")
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Call:
         self.job = job
         self.context = contextvars.copy_context()
         self.executor: Executor | None = None
-        self.parcel: Parcel | None = None
+        self.pickled: PickledCall | None = None
         self.unclaimed = threading.Lock()
         """Taken for good by whichever comes first: calling it, pickling it, or withdrawing it."""
 
@@ -73,7 +73,7 @@ class Call:
         return self.job.name  # what Dask calls the task
 
     def __call__(self) -> Any:
-        if self.parcel is None and not self.unclaimed.acquire(blocking=False):
+        if self.pickled is None and not self.unclaimed.acquire(blocking=False):
             return None
         if self.is_async:
             return self.context.run(_run_to_its_end, self.fn, self.args, self.middleware, self.job)
@@ -86,11 +86,11 @@ class Call:
             return self.fn(*self.args)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.parcel is None:  # Dask pickles a call several times
+        if self.pickled is None:  # Dask pickles a call several times
             if not self.unclaimed.acquire(blocking=False):
                 return (functools.partial, (int,))  # withdrawn, so the other process gets a call that does nothing
-            self.parcel = pack(self.executor, _run_to_its_end, self.fn, self.args, self.middleware, self.job)
-        return (Parcel, attrs.astuple(self.parcel))
+            self.pickled = pickle_call(self.executor, _run_to_its_end, self.fn, self.args, self.middleware, self.job)
+        return (PickledCall, attrs.astuple(self.pickled))
 
 
 class Offload:
@@ -147,11 +147,11 @@ class Offload:
 def _outcome(future: Future[Any], call: Call) -> Any:
     if future.cancelled():
         raise concurrent.futures.CancelledError(f"job {call.job.name!r} was dropped by its executor")
-    # Once the call is pickled, what its body raises is in the receipt, and an error here is the executor's own.
-    if call.parcel is not None and isinstance(error := future.exception(), BrokenExecutor):
+    # Once the call is pickled, what its body raises is in its outcome, and an error here is the executor's own.
+    if call.pickled is not None and isinstance(error := future.exception(), BrokenExecutor):
         raise _explained(error, call) from error
     value = future.result()
-    return value.open() if type(value) is Receipt else value
+    return value.open() if type(value) is PickledOutcome else value
 
 
 def _explained(error: BrokenExecutor, call: Call) -> BrokenExecutor:

@@ -10,7 +10,6 @@ from tplqueue.contracts.values import label
 
 OWNERSHIP = threading.RLock()
 """Graphs on different threads can share jobs, so no one queue's lock could guard who owns them."""
-lock_ownership, unlock_ownership = OWNERSHIP.acquire, OWNERSHIP.release  # for each job, since `with` is far slower
 
 # Not uuid4: it costs as much as the rest of a job, and time-ordered ids keep a store's indexes compact.
 # Not the shared generator: a program that seeds it would repeat its ids.

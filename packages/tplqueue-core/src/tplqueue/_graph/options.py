@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 from tplqueue.contracts.retry import RetrySpec
 from tplqueue.contracts.values import Duration, label, plain, seconds, time_left, unknown
 
+DEFAULT_LANE = "default"
 _PRIORITIES = range(-(2**31) + 1, 2**31)
 _LONGEST_NAME = 10_000
 

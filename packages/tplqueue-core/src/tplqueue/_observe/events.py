@@ -17,7 +17,7 @@ class Progress:
     total: float | None = None
 
 
-class JobEvent(NamedTuple):  # a frozen attrs class takes three times as long to build, and a job has three events
+class JobEvent(NamedTuple):
     """One change in one job. It never holds the job's payload, arguments or result."""
 
     status: JobStatus

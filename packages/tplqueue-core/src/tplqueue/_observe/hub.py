@@ -8,47 +8,42 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import sleep, time
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
-from tplqueue._observe.buffer import WIDTH, EventBuffer
-from tplqueue._observe.events import Observer, Progress
+from tplqueue._observe.events import JobEvent, Observer, Progress
 from tplqueue.contracts.status import JobStatus
 
 Logger: TypeAlias = logging.Logger | logging.LoggerAdapter[Any]
 
 BUFFER_LIMIT = 1_000_000
 _BATCH = 512
-_NAP = 0.002  # lets events gather; waking for each would pass the GIL back and forth with the loop
+_GATHER = 0.002  # seconds; waking for each event would pass the GIL back and forth with the loop
 
 
 class Subject(Protocol):
     """What an event takes from a job."""
 
-    _id: str | None
-    _label: str | None
-    _root_id: str | None
-    _attempt: int
-    _enqueued_at: float | None
-
-    def _make_label(self) -> str:
-        """Set the ids and the label, which is the job's name, and return the label."""
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def root_id(self) -> str: ...
+    @property
+    def attempts(self) -> int: ...
+    @property
+    def enqueued_at(self) -> float | None: ...
 
 
 class Subscription:
     """An observer's place on a queue. As a context manager it closes on the way out."""
 
-    def __init__(self, hub: "Hub", observer: Observer) -> None:
-        on_event: Any = getattr(observer, "on_event", observer)
-        if isinstance(observer, type) or not callable(on_event):
-            raise TypeError(f"an observer is a function or an object with on_event(event), not {observer!r}")
-        self._hub = hub
-        self._observer = observer
-        self._on_event: Callable[[Any], object] = on_event
-        self._on_error: Callable[[Any], object] = getattr(observer, "on_error", None) or (lambda _: None)
+    def __init__(self, unsubscribe: Callable[["Subscription"], None]) -> None:
+        self._unsubscribe = unsubscribe
 
     def close(self) -> None:
         """Stop observing. Events that have already happened are still delivered."""
-        self._hub.unsubscribe(self)
+        self._unsubscribe(self)
 
     def __enter__(self) -> Self:
         return self
@@ -57,21 +52,27 @@ class Subscription:
         self.close()
 
 
-class Hub:
-    """Buffers one queue's events, from any thread, and pumps them out in order.
+class _Listener(NamedTuple):
+    observer: Observer
+    on_event: Callable[[Any], object]
+    on_error: Callable[[Any], object]
+    subscription: Subscription
 
-    Callers test `subscriptions` before they build an event.
+
+class Hub:
+    """Buffers one queue's events, from any thread, and delivers them in order.
+
+    Callers test `listeners` before they emit an event.
     """
 
     def __init__(self, queue_id: str, queue: str, log: Logger) -> None:
-        self.subscriptions: tuple[Subscription, ...] = ()
+        self.listeners: tuple[_Listener, ...] = ()
         self.dropped = 0
-        self.queue = queue
+        self._queue_id = queue_id
+        self._queue = queue
         self._log = log
-        # A fault or a change of subscribers travels as an event with no status, so each observer gets exactly the
-        # events of its own time.
-        self._buffer = EventBuffer(BUFFER_LIMIT, queue_id, queue)
-        self._audience: tuple[Subscription, ...] = ()
+        self._buffer: deque[tuple[tuple[_Listener, ...], JobEvent | BaseException]] = deque()
+        """Each event with the listeners of its own time."""
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._asleep = self._closing = self._abandoned = False
@@ -89,34 +90,27 @@ class Hub:
 
     def subscribe(self, observer: Observer) -> Subscription:
         """Add an observer, unless it is there already."""
+        on_event: Any = getattr(observer, "on_event", observer)
+        if isinstance(observer, type) or not callable(on_event):
+            raise TypeError(f"an observer is a function or an object with on_event(event), not {observer!r}")
         with self._lock:
-            for subscription in self.subscriptions:
-                known = subscription._observer
+            for known in self.listeners:
                 # A bound method is a new object at each mention, while two equal objects are still two observers.
-                if known is observer or (inspect.isroutine(observer) and known == observer):
-                    return subscription
-            subscription = Subscription(self, observer)
-            self._set_subscriptions((*self.subscriptions, subscription))
+                if known.observer is observer or (inspect.isroutine(observer) and known.observer == observer):
+                    return known.subscription
+            on_error = getattr(observer, "on_error", None) or (lambda _: None)
+            self.listeners += (_Listener(observer, on_event, on_error, Subscription(self._unsubscribe)),)
             self._start_if_needed()
-            return subscription
+            return self.listeners[-1].subscription
 
-    def unsubscribe(self, subscription: Subscription) -> None:
-        """Remove an observer."""
+    def _unsubscribe(self, subscription: Subscription) -> None:
         with self._lock:
-            self._set_subscriptions(tuple(other for other in self.subscriptions if other is not subscription))
-
-    def _set_subscriptions(self, subscriptions: tuple[Subscription, ...]) -> None:
-        self._announce(subscriptions)
-        self.subscriptions = subscriptions
-
-    def _announce(self, news: BaseException | tuple[Subscription, ...]) -> None:
-        self._buffer.fields += (None, news, *[None] * (WIDTH - 2))
-        self._wake.set()
+            self.listeners = tuple(each for each in self.listeners if each.subscription is not subscription)
 
     def _start_if_needed(self) -> None:
-        if self._thread is None and self._loop is not None and self.subscriptions and not self._closing:
+        if self._thread is None and self._loop is not None and self.listeners and not self._closing:
             self._thread = threading.Thread(
-                target=self._pump, args=(self._loop,), name=f"tplqueue-{self.queue}-observers", daemon=True
+                target=self._pump, args=(self._loop,), name=f"tplqueue-{self._queue}-observers", daemon=True
             )
             self._thread.start()
 
@@ -129,36 +123,28 @@ class Hub:
         progress: Progress | None = None,
     ) -> None:
         """Buffer an event about a job, or count it as dropped."""
-        buffer = self._buffer
-        if len(buffer.fields) >= buffer.mark and not buffer.has_room():
-            self._drop(1)
+        if len(self._buffer) >= BUFFER_LIMIT:
+            self._drop()
             return
-        name = job._label or job._make_label()
-        job_id, root_id = job._id, job._root_id
-        buffer.fields += (
-            status,
-            job_id,
-            name,
-            root_id,
-            job_id == root_id,
-            job._attempt,
-            time(),
-            duration,
-            error,
-            progress,
-            job._enqueued_at,
-        )
+        job_id, root_id = job.id, job.root_id
+        event = JobEvent(
+            status, job_id, job.name, root_id, job_id == root_id, self._queue_id, self._queue, job.attempts, time(),
+            duration, error, progress, job.enqueued_at,
+        )  # fmt: skip
+        self._buffer.append((self.listeners, event))
         if self._asleep:
             self._asleep = False
             self._wake.set()
 
     def publish_fault(self, error: BaseException) -> None:
         """Tell observers, after the events so far, that the queue is dead."""
-        self._announce(error)
+        if self.listeners:
+            self._buffer.append((self.listeners, error))
+            self._wake.set()
 
-    def _drop(self, count: int) -> None:
+    def _drop(self) -> None:
         with self._lock:
-            self.dropped += count
+            self.dropped += 1
             if self.dropped < self._next_drop_logged:
                 return
             self._next_drop_logged = self.dropped * 10
@@ -169,39 +155,30 @@ class Hub:
         while (buffer or not self._closing) and not self._abandoned:
             if buffer:
                 self._deliver_batch(loop)
-                buffer.tidy()
                 if not buffer and not self._closing:
-                    sleep(_NAP)
+                    sleep(_GATHER)
                 continue
             self._wake.clear()
             self._asleep = True
             if not buffer and not self._closing:
                 self._wake.wait()
             self._asleep = False
-        self._forget_observers()
+        buffer.clear()
         with contextlib.suppress(RuntimeError):  # the loop is gone, so nobody waits
             loop.call_soon_threadsafe(self._drained.set)
 
-    def _forget_observers(self) -> None:
-        self._audience = ()
-        self._buffer.clear()
-
     def _deliver_batch(self, loop: asyncio.AbstractEventLoop) -> None:
-        awaitables: deque[tuple[Subscription, Awaitable[object]]] = deque()
-        for item in self._buffer.take(_BATCH):
-            is_event = item.status is not None
-            if not is_event and isinstance(item := item[1], tuple):
-                self._audience = item
-                continue
-            for subscription in self._audience:
-                receive = subscription._on_event if is_event else subscription._on_error
+        awaitables: deque[tuple[Observer, Awaitable[object]]] = deque()
+        for _ in range(min(len(self._buffer), _BATCH)):
+            listeners, item = self._buffer.popleft()
+            for observer, on_event, on_error, _subscription in listeners:
                 try:
-                    answer = receive(item)
+                    answer = on_event(item) if type(item) is JobEvent else on_error(item)
                 except BaseException:
-                    self._log.exception("the observer %r raised", subscription._observer)
+                    self._log.exception("the observer %r raised", observer)
                 else:
                     if answer is not None and inspect.isawaitable(answer):
-                        awaitables.append((subscription, answer))
+                        awaitables.append((observer, answer))
             if self._abandoned:
                 break
         if awaitables and not self._abandoned:
@@ -211,17 +188,17 @@ class Hub:
             if inspect.iscoroutine(unawaited):
                 unawaited.close()
 
-    async def _await_in_order(self, awaitables: deque[tuple[Subscription, Awaitable[object]]]) -> None:
+    async def _await_in_order(self, awaitables: deque[tuple[Observer, Awaitable[object]]]) -> None:
         self._delivery = asyncio.current_task()
         while awaitables and not self._abandoned:
-            subscription, awaitable = awaitables.popleft()
+            observer, awaitable = awaitables.popleft()
             try:
                 await awaitable
             except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException:
                 if not self._abandoned:
-                    self._log.exception("the observer %r raised", subscription._observer)
+                    self._log.exception("the observer %r raised", observer)
 
     def refuse_to_wait_for_self(self) -> None:
         """Raise if the caller is an async observer, since closing waits for the observers."""
@@ -232,10 +209,9 @@ class Hub:
         """Deliver what is buffered, for up to `patience` seconds, and stop the pump."""
         with self._lock:
             self._closing = True
-            self.subscriptions = ()
+            self.listeners = ()
         self._wake.set()
         if self._thread is None:
-            self._forget_observers()
             return
         try:
             with contextlib.suppress(TimeoutError):

@@ -8,8 +8,9 @@ from typing import Any, TypeVar, Union, Unpack, get_args, get_origin, overload
 import attrs
 
 from tplqueue._graph.job import Job
+from tplqueue._graph.node import underlying
 from tplqueue._graph.options import JobOptions, checked
-from tplqueue._plugins.services import alternatives, evaluated, is_async, parameters, signature, title, underlying
+from tplqueue._plugins.services import alternatives, evaluated, is_async, parameters, signature, title
 from tplqueue.contracts.errors import PluginError
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import operator
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from tplqueue._plugins.config import check_against_plugins
 from tplqueue._plugins.handlers import is_handler
 from tplqueue._plugins.hooks import Hooks
 from tplqueue._plugins.registry import Registry
-from tplqueue._plugins.services import parameters, requires, supply, title
+from tplqueue._plugins.services import parameters, requires, supply
 from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.errors import PluginError
@@ -162,17 +163,11 @@ class Kernel:
                 await stack.enter_async_context(lifespan)
             yield
 
-    def _headers(self) -> dict[str, str]:
-        headers: dict[str, str] = {}
-        for middleware in self._registry.middleware:
-            if not isinstance(given := middleware.headers(), Mapping):
-                kind = type(given).__name__
-                raise PluginError(f"headers() of the middleware {title(middleware)} must return a mapping, not {kind}")
-            for name, value in given.items():
-                if not isinstance(name, str) or not isinstance(value, str):
-                    raise PluginError(f"the header {name!r} of the middleware {title(middleware)} must be a string")
-                headers[name] = value
-        return headers
+
+# The rest of core reads a kernel through these.
+registry_of: Callable[[Kernel], Registry] = operator.attrgetter("_registry")
+hooks_of: Callable[[Kernel], Hooks] = operator.attrgetter("_hooks")
+services_of: Callable[[Kernel], dict[Any, Any]] = operator.attrgetter("_services")
 
 
 def _build(factory: Callable[..., T], options: Mapping[str, Any], what: str) -> T:

@@ -1,7 +1,7 @@
 """Everything that plugins have contributed."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -46,6 +46,22 @@ class Registry:
     middleware: tuple[Middleware, ...] = ()
     own: tuple[Any, ...] = ()
     """The handlers and payload classes that no wrapper of a hook can take away."""
+
+    def headers(self, queue: str) -> dict[str, str]:
+        """Ask every middleware what to keep with a run that is being enqueued."""
+        headers: dict[str, str] = {}
+        for middleware in self.middleware:
+            ask: Callable[..., object] = middleware.headers
+            code = getattr(ask, "__code__", None)
+            takes_queue = code is not None and "queue" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            if not isinstance(given := ask(queue=queue) if takes_queue else ask(), Mapping):
+                kind = type(given).__name__
+                raise PluginError(f"headers() of the middleware {title(middleware)} must return a mapping, not {kind}")
+            for name, value in given.items():
+                if not isinstance(name, str) or not isinstance(value, str):
+                    raise PluginError(f"the header {name!r} of the middleware {title(middleware)} must be a string")
+                headers[name] = value
+        return headers
 
     def with_payload(self, cls: type) -> "Registry":
         """Add a payload class."""

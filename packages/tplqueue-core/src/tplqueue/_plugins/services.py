@@ -1,6 +1,5 @@
 """Supplying a function's parameters by their types."""
 
-import functools
 import inspect
 import sys
 import types
@@ -8,6 +7,7 @@ import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from tplqueue._graph.node import underlying
 from tplqueue.contracts.errors import PluginError
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -21,13 +21,6 @@ def is_async(fn: Any) -> bool:
     if type(fn) is types.FunctionType and not fn.__dict__:
         return bool(fn.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
-
-
-def underlying(fn: Any) -> Any:
-    """Return the function beneath any `functools.partial`."""
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    return fn
 
 
 def title(thing: object) -> str:

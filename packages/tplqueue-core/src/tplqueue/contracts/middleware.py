@@ -14,7 +14,10 @@ class Middleware(Protocol):
     """
 
     def headers(self) -> Mapping[str, str]:
-        """Return strings to keep with a run. Called in the producer's context, at enqueue."""
+        """Return strings to keep with a run. Called in the producer's context, at enqueue.
+
+        If it has a parameter `queue`, that gets the queue's name.
+        """
 
     def around(self, job: CurrentJob) -> AbstractContextManager[object]:
         """Return a context manager to enter where the body runs. It cannot swallow the body's exception.

@@ -36,3 +36,6 @@ class JobStatus(enum.StrEnum):
 
 
 _FINISHED = frozenset({JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.SKIPPED})
+
+# The statuses that every job passes through. On Python 3.11, looking up a member takes as long as a call does.
+NEW, ENQUEUED, RUNNING, SUCCEEDED = JobStatus.NEW, JobStatus.ENQUEUED, JobStatus.RUNNING, JobStatus.SUCCEEDED

@@ -1,0 +1,1 @@
+"""Enqueueing into a cache, and looking at and acting on what it holds."""

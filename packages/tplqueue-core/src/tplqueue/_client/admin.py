@@ -1,0 +1,153 @@
+"""The blocking way to look at stored runs and act on them."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from tplqueue._client import queries
+from tplqueue._client.info import CacheStatistics, JobInfo, RunInfo, RunState, RunSummary
+from tplqueue._client.store import Store, find_root, not_found
+from tplqueue._dispatch.deadlock import refuse_to_wait_if
+from tplqueue._graph import rules
+from tplqueue._ledger.outcomes import name_of, read_outcomes, status_of
+from tplqueue._ledger.transitions import DEAD_STAGES, Ledger
+from tplqueue.contracts.errors import RunNotFound
+from tplqueue.contracts.rows import JobRow, Stage
+from tplqueue.contracts.values import Duration, limit, time_left
+
+_ALL = 2**62
+
+
+class Admin:
+    """The half of a `Client` that works on what is stored already."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @property
+    def queue(self) -> str:
+        """The queue's name."""
+        return self._store.queue
+
+    def close(self) -> None:
+        """Let go of the connections, unless the cache was given as an object. A later call connects again."""
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def now(self) -> datetime:
+        """Return the cache's time, which is the one clock that all workers go by."""
+        with self._store.transaction() as transaction:
+            return datetime.fromtimestamp(transaction.now(), UTC)
+
+    def info(self, run_id: str) -> RunInfo:
+        """Describe a run. Like every call that takes an id, this finds it in any queue of the cache."""
+        with self._store.transaction() as transaction:
+            return queries.run_info(transaction, find_root(transaction, run_id))
+
+    def jobs(self, run_id: str, limit: int | None = queries.MOST_LISTED, *, outline: bool = False) -> list[JobInfo]:
+        """Describe a run's first `limit` jobs, the root first, as many again that run or failed, and a few ready.
+
+        `outline` adds a few jobs from each stage of a larger run, which is enough to draw its shape.
+        """
+        with self._store.transaction() as transaction:
+            root = find_root(transaction, run_id)
+            if not (rows := queries.sample(transaction, root, _bound(limit))):
+                raise not_found(run_id)  # deleted just now
+            return queries.job_infos(transaction, root, queries.outlined(transaction, rows) if outline else rows)
+
+    def result(self, run_id: str, timeout: Duration | None = None) -> Any:
+        """Wait for a run and return its result, or raise `JobFailed`, `JobCancelled` or `TimeoutError`."""
+        deadline = time.monotonic() + (math.inf if timeout is None else time_left(timeout, "timeout"))
+        pause = 0.001
+        while True:
+            with self._store.transaction() as transaction:
+                (outcome,) = read_outcomes(transaction, [find_root(transaction, run_id)])
+            if outcome.row.stage is Stage.SUCCEEDED:
+                return self._store.decode(outcome)
+            if outcome.row.stage is Stage.CANCELLED:
+                raise rules.cancellation(name_of(outcome.row))
+            if outcome.row.finished_at is not None:
+                raise rules.job_failed(outcome.failure())
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(f"run {run_id} has not finished within {timeout!r}")
+            refuse_to_wait_if(self._store.caller_is_job_of(outcome.row.queue))
+            pause = min(pause * 1.5, 0.1)
+            time.sleep(min(pause, left))
+
+    @contextlib.contextmanager
+    def _ledger(self, run_id: str) -> Iterator[tuple[Ledger, JobRow]]:
+        with self._store.transaction() as transaction:
+            seen = find_root(transaction, run_id)
+            ledger = Ledger(transaction, seen.queue)
+            ledger.lock([seen])
+            if (seen.run_id, 0) not in ledger.rows:
+                raise not_found(run_id)
+            yield ledger, ledger.rows[seen.run_id, 0]
+            ledger.settle()
+            ledger.finish()
+        if self._store.on_commit is not None and ledger.queue == self.queue:
+            self._store.on_commit(ledger)
+
+    def cancel(self, run_id: str) -> bool:
+        """Cancel a run, wherever its jobs are. Return False if it has already ended."""
+        with self._ledger(run_id) as (ledger, root):
+            return ledger.cancel(root.run_id)
+
+    def runs(self, state: RunState, limit: int = 50) -> list[RunSummary]:
+        """List the queue's runs in one state: ended ones newest first, and the others oldest first.
+
+        Unfinished runs are found by their jobs, so one that is behind another in its lane is left out.
+        """
+        with self._store.transaction() as transaction:
+            return queries.runs(transaction, self.queue, state, _bound(limit) or _ALL)
+
+    def dead_letters(self, limit: int | None = None) -> list[RunInfo]:
+        """Describe the queue's failed runs, newest first."""
+        with self._store.transaction() as transaction:
+            roots = queries.latest_roots(transaction, self.queue, DEAD_STAGES, _bound(limit) or _ALL)
+            return [queries.run_info(transaction, root) for root in roots]
+
+    def retry(self, run_id: str) -> None:
+        """Run a dead letter's failed and skipped jobs again, with fresh budgets, at the back of its lane."""
+        with self._ledger(run_id) as (ledger, root):
+            ledger.retry(_dead(root))
+
+    def drop(self, run_id: str) -> None:
+        """Delete a dead letter, and free its key."""
+        with self._ledger(run_id) as (ledger, root):
+            ledger.drop(_dead(root))
+
+    def statistics(self) -> CacheStatistics:
+        """Count what the queue holds, over all its workers."""
+        with self._store.transaction() as transaction:
+            return queries.statistics(transaction, self.queue)
+
+    def queues(self) -> list[str]:
+        """Return the names of all the cache's queues."""
+        with self._store.transaction() as transaction:
+            return sorted(transaction.queues())
+
+
+def _bound(value: int | None) -> int | None:
+    return None if value is None else limit(value, "limit")
+
+
+def _dead(root: JobRow) -> JobRow:
+    if root.stage not in DEAD_STAGES:
+        state = "unfinished" if root.finished_at is None else status_of(root)
+        raise ValueError(f"run {root.run_id} is {state}, and only a dead letter can be retried or dropped")
+    return root
+
+
+def cancel_if_there(admin: Admin, run_id: str) -> None:
+    """Cancel a run, unless it has been deleted."""
+    with contextlib.suppress(RunNotFound):
+        admin.cancel(run_id)

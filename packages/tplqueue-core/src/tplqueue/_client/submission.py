@@ -1,0 +1,167 @@
+"""The graphs of one enqueue, from the call until the cache has answered."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import attrs
+
+from tplqueue._client.info import CursorMove
+from tplqueue._client.store import Store
+from tplqueue._dispatch.deadlock import running_job
+from tplqueue._frontend.token import CancelToken, check_token
+from tplqueue._graph.data import root_of
+from tplqueue._graph.expand import check_inner_root
+from tplqueue._graph.identity import OWNERSHIP
+from tplqueue._graph.node import Node
+from tplqueue._graph.options import checked
+from tplqueue._ledger.encoding import described, pack, refuse_owned, storable_jobs, to_rows
+from tplqueue._ledger.transitions import enter
+from tplqueue._plugins.kernel import registry_of
+from tplqueue.contracts.cache import Transaction, insert_runs
+from tplqueue.contracts.errors import CursorMoved, QueueFull
+from tplqueue.contracts.rows import BlobKey, NewRun
+from tplqueue.contracts.status import NEW, JobStatus
+from tplqueue.contracts.values import label, plain
+
+IfExists: TypeAlias = Literal["return", "raise"]
+
+
+@attrs.define
+class Graph:
+    """A claimed and encoded graph. `run` is `None` when it has been stored in this queue before."""
+
+    root: Node
+    nodes: Sequence[Node] = ()
+    run: NewRun | None = None
+
+    def release(self) -> None:
+        """Undo the claim on a graph that was not stored."""
+        with OWNERSHIP:
+            for node in self.nodes:
+                node.status, node.queue = NEW, None
+
+
+@attrs.define
+class Submission:
+    """Graphs that are stored together. If a block around it raises, they are free to be enqueued again."""
+
+    graphs: list[Graph]
+
+    @property
+    def runs(self) -> list[NewRun]:
+        return [graph.run for graph in self.graphs if graph.run is not None]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            for graph in self.graphs:
+                graph.release()
+
+    def conclude(self, stored: Iterable[str], *, committed: bool) -> list[str]:
+        """Take the cache's answer for `runs`, and return the id of the run that stands for each graph."""
+        answers, answered, now = iter(stored), {}, time.time()
+        for graph in self.graphs:
+            if graph.run is not None:
+                answered[graph.root] = next(answers)
+                if answered[graph.root] != graph.root.id:  # its key was taken
+                    graph.release()
+                elif committed:  # so enqueueing it again needs no visit to the cache
+                    for node in graph.nodes:
+                        node.enqueued_at = now
+        return [answered.get(graph.root) or graph.root.id for graph in self.graphs]
+
+
+def prepare(
+    store: Store, roots: Iterable[object], if_exists: IfExists, token: CancelToken | None, options: Mapping[str, Any]
+) -> Submission:
+    """Check, claim and encode graphs. If one is refused, all are left as they were."""
+    check_token(token)
+    if if_exists not in ("return", "raise"):
+        raise ValueError(f"if_exists must be 'return' or 'raise', not {if_exists!r}")
+    overrides, seen = checked(options, root=True) | store.forced if options else store.forced, set()
+    with Submission([]) as submission:
+        for root in map(root_of, roots):
+            submission.graphs.append(graph := Graph(root))
+            if root not in seen:
+                seen.add(root)
+                merged = root.options | overrides
+                graph.nodes = _claim(root, merged, store)
+                if graph.nodes:
+                    graph.run = _encode(graph.nodes, merged, store, token is not None and token.cancelled)
+                    graph.run.exclusive = if_exists == "raise"
+    return submission
+
+
+def _claim(root: Node, options: Mapping[str, Any], store: Store) -> list[Node]:
+    with OWNERSHIP:
+        if root.status is not NEW:
+            if root.queue is not store.identity or root.rank:
+                refuse_owned(root)
+            if root.enqueued_at is not None:
+                return []
+            _release_unconfirmed(root)
+        nodes = storable_jobs(root)
+        for node in nodes[1:]:
+            if node.is_root:
+                check_inner_root(node, options)
+        for number, node in enumerate(nodes):
+            node.status, node.queue, node.rank = JobStatus.STORED, store.identity, number
+    return nodes
+
+
+def _release_unconfirmed(root: Node) -> None:
+    """Free a graph that went into a caller's transaction, which may have rolled back. Storing twice is harmless."""
+    nodes = [root]
+    for node in nodes:
+        if node.status is JobStatus.STORED:
+            node.status = NEW
+            nodes += node.dependencies
+
+
+def _encode(nodes: Sequence[Node], options: dict[str, Any], store: Store, cancelled: bool) -> NewRun:
+    shared: dict[str, Any] = {}
+    if headers := registry_of(store.kernel).headers(store.queue):
+        shared["headers"] = headers
+    if "retry" in options:
+        shared["run_retry"] = described(options.pop("retry"), store.kernel)
+    packed = pack(nodes, store.kernel, store.serializer, shared, options)
+    for node, job in zip(nodes, packed, strict=True):
+        store.classes[job.payload_id] = type(node.args[0])
+    blobs: dict[BlobKey, bytes] = {}
+    run = (packed[0].id, store.queue, store.serializer, options.get("lane"), options.get("priority", 0), 0, 0)
+    enter(rows := to_rows(packed, run, blobs), options.get("delay"), cancelled)
+    return NewRun(rows, blobs, options.get("key"), store.keep_keys)
+
+
+def insert(
+    store: Store, runs: Sequence[NewRun], bounded: bool, connection: object = None, cursor: CursorMove | None = None
+) -> list[str]:
+    """Store runs in one transaction, within the queue's capacity if they are `bounded`."""
+    cache = store.opened()
+    if bounded and not store.capacity.spend(runs):
+        find_room(store, runs)
+    if cursor is None:
+        return cache.insert(runs, connection) if runs else []
+    with cache.transaction() as transaction:
+        if not move_cursor(transaction, store.queue, cursor):
+            raise CursorMoved(f"the cursor {cursor.name!r} no longer holds {cursor.old!r}")
+        return insert_runs(transaction, runs) if runs else []
+
+
+def find_room(store: Store, runs: Sequence[NewRun]) -> None:
+    """Raise `QueueFull` unless the runs fit, or come from one of the queue's own jobs, which must end to make room."""
+    try:
+        store.capacity.recount(store.cache, runs)
+    except QueueFull:
+        if not store.is_job_of(running_job(), store.queue):
+            raise
+
+
+def move_cursor(transaction: Transaction, queue: str, move: CursorMove) -> bool:
+    if not isinstance(move.new, str | None) or "\0" in (move.new or ""):
+        raise ValueError(f"a cursor holds a string with no NUL in it, not {move.new!r}")
+    old, new = (text and plain(text) for text in (move.old, move.new))
+    return transaction.swap_mark(queue, "cursor", label(move.name, "a cursor's name"), old, new)

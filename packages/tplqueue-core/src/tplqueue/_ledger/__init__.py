@@ -1,0 +1,1 @@
+"""Stored jobs as rows, and every change of their state."""

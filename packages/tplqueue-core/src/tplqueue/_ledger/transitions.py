@@ -1,0 +1,345 @@
+"""Every transition of a stored job, each in one place, for every cache."""
+
+from collections.abc import Sequence
+
+from tplqueue._graph import rules
+from tplqueue._ledger.encoding import MOST_JOBS, PackedJob, edges_of, options_of, run_fields, to_rows, too_many_jobs
+from tplqueue._ledger.outcomes import name_of, origin_of, pack_error, status_at
+from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue._ledger.unit_of_work import UnitOfWork
+from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.errors import PermanentError
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, Stage
+
+TIMED_STAGES = (Stage.ARRIVED, Stage.DELAYED, Stage.LEASED, Stage.OVERDUE)
+DEAD_STAGES = (Stage.FAILED, Stage.SKIPPED)
+HELD_STAGES = (Stage.LEASED, Stage.OVERDUE)
+
+SUSPECT_LOSSES = 2
+"""After this many lost leases a job runs alone, so that another crash can be blamed on it."""
+_LOSSES_ALONE = 3
+_NOTICE = 1 / 3  # the last part of a lease, which begins only when another worker has written that it does
+_LOOK_AHEAD = 500
+
+
+def enter(rows: Sequence[JobRow], delay: float | None, cancelled: bool) -> None:
+    """Give the blocked rows of a new run their first stages. Its `due_at` counts from when it is stored."""
+    root = rows[0]
+    root.size = len(rows)
+    if cancelled:  # no worker can start it, and the first to look ends it
+        root.stage, root.due_at, root.held, root.cancelled = Stage.DELAYED, 0.0, True, True
+    elif root.lane is not None:
+        # Enqueueing only inserts, and leaves the lane to workers: a lock taken here could be held by a caller's
+        # transaction for as long as it likes.
+        root.stage, root.due_at, root.held = Stage.ARRIVED, 0.0, True
+    elif delay:
+        root.stage, root.due_at, root.held = Stage.DELAYED, delay, True
+    else:
+        for row in rows:
+            if not row.pending:
+                row.stage = Stage.READY
+
+
+class Ledger(UnitOfWork):
+    """Applies reports, timers and requests to the rows of one transaction. `settle` then draws the consequences."""
+
+    def __init__(self, transaction: Transaction, queue: str) -> None:
+        super().__init__(transaction, queue)
+        self.ended: list[JobRow] = []
+        """The jobs that have ended in this transaction, in order."""
+        self.created: list[JobRow] = []
+        self.let_go: list[JobRow] = []
+        """The leases that this transaction has ended at their holder's word, as they were granted."""
+        self.errors: dict[JobKey, BaseException] = {}
+        """The failures that the ledger itself has decided on."""
+        self.since_last_start = 0.0
+        """For the suspect that it has leased, the seconds since the lease before that began."""
+        self._readied: list[JobRow] = []
+        self._due_retries: list[JobRow] = []
+        self._unsettled: list[JobRow] = []
+        self._lanes: set[str] = set()
+        self._edges: dict[JobKey, bytes | None] = {}
+        self._wake_others = False
+
+    def record(self, report: Report) -> bool:
+        """Apply a worker's report, unless its lease has been reclaimed. The run is locked and the row loaded."""
+        leased = report.row
+        row = self.rows.get((leased.run_id, leased.number))
+        if row is None:
+            return False
+        if row.token != leased.token:
+            if report.false_start:
+                self._forgive(row, leased)
+            return False
+        if row.stage not in HELD_STAGES:  # recorded before, by a commit whose answer was lost
+            return True
+        row.attempts, row.progress, kind = report.attempts, report.progress, report.kind
+        if kind is ReportKind.STILL_HELD:
+            row.alone = report.alone
+            self._move(row, Stage.LEASED, _renewal_due(self.now, row.lease or 0))
+            return True
+        row.alone = False
+        self.let_go.append(leased)
+        if kind is ReportKind.HANDED_BACK or self.rows[row.run_id, 0].cancelled:
+            self._judge(row)
+            return True
+        row.losses = 0
+        if report.data is not None:
+            self.blobs[row.run_id, row.number, "result" if kind is ReportKind.SUCCEEDED else "error"] = report.data
+        if kind is ReportKind.SUCCEEDED:
+            row.result_of = report.result_of
+            self._end(row, Stage.SUCCEEDED)
+        elif kind is ReportKind.REQUEUED:
+            self._move(row, Stage.DELAYED, self.now + report.delay)
+        elif report.graph is not None:
+            self._replace(row, report.graph)
+        else:
+            self._end(row, Stage.FAILED)
+        return True
+
+    def _replace(self, row: JobRow, graph: list[PackedJob]) -> None:
+        root = self.rows[row.run_id, 0]
+        if root.size + len(graph) > MOST_JOBS:
+            self._give_up(row, too_many_jobs(root.size + len(graph)))
+            return
+        rows = self.adopt(to_rows(graph, run_fields(row), self.blobs, root.size, row.number))
+        self.added += rows
+        self.created += rows
+        row.replacement, row.pending = root.size, 1
+        self._move(row, Stage.BLOCKED)
+        root.size += len(rows)
+        self.touch(root)
+        for new in rows:
+            if not new.pending:
+                self._judge(new)
+
+    def fire(self, key: JobKey) -> None:
+        """Act on a row whose time has come, if it still has. The run is locked and the row loaded."""
+        row, now = self.rows.get(key), self.now
+        if row is None or row.stage not in TIMED_STAGES or row.due_at is None:
+            return
+        if row.stage is Stage.ARRIVED:
+            self._move(row, Stage.BLOCKED)
+            self._reconsider_lane(row)
+        elif row.due_at > now:
+            return
+        elif row.stage is Stage.DELAYED and row.held:
+            self._start_run(row)
+        elif row.stage is Stage.DELAYED:
+            self._due_retries.append(row)
+            self._judge(row)
+        elif row.stage is Stage.LEASED or now - row.due_at > _notice(row):
+            # Never reclaim at first sight, nor after a gap in which nobody looked: the cache may just have come
+            # back, and the holder be alive. This write shows that renewals can get through again.
+            self._move(row, Stage.OVERDUE, now + _notice(row))
+        else:
+            self._reclaim(row)
+
+    def _reclaim(self, row: JobRow) -> None:
+        row.losses = row.losses + 1 if row.alone else max(row.losses, min(row.losses + 1, SUSPECT_LOSSES))
+        row.token, row.alone = None, False
+        if row.losses < SUSPECT_LOSSES + _LOSSES_ALONE or self.rows[row.run_id, 0].cancelled:
+            self._judge(row)
+        else:
+            reason = f"its worker died or froze {_LOSSES_ALONE} times while running nothing else"
+            self._give_up(row, PermanentError(f"job {name_of(row)!r} was given up: {reason}"))
+
+    def _forgive(self, row: JobRow, leased: JobRow) -> None:
+        """Take back a loss alone, now that its worker turns out to be alive and never to have started the job.
+
+        "Alone" has to be written before the start, since a job may kill its worker at once.
+        """
+        if row.finished_at is None and row.losses > leased.losses:
+            row.losses -= 1
+            self.touch(row)
+
+    def _give_up(self, row: JobRow, error: Exception) -> None:
+        self.errors[row.run_id, row.number] = error
+        self.blobs[row.run_id, row.number, "error"] = pack_error(row, error)
+        self._end(row, Stage.FAILED)
+
+    def cancel(self, run_id: str) -> bool:
+        """Cancel a locked run. Jobs that a worker holds end when it lets go of them, and their dependents after."""
+        root = self.rows.get((run_id, 0))
+        if root is None or root.finished_at is not None:
+            return False
+        root.cancelled = self._wake_others = True
+        self.touch(root)
+        if root.held:
+            self._start_run(root)
+            return True
+        self.flush()
+        waiting = (Stage.READY, Stage.DELAYED)
+        keys = [(run_id, row.number) for row in self.transaction.of_run(run_id, waiting, None)]
+        self.load(keys)
+        for key in keys:
+            if self.rows[key].stage in waiting:
+                self._judge(self.rows[key])
+        return True
+
+    def retry(self, root: JobRow) -> None:
+        """Revive a locked dead letter: the failed and skipped jobs that its root still needs, and no others."""
+        run_id = root.run_id
+        dead = {row.number: row for row in self.adopt(self.transaction.of_run(run_id, DEAD_STAGES, None))}
+        self._load_edges([(run_id, number) for number in dead])
+        (sequence,) = self.transaction.next_sequence(1)
+        needed = [dead[0]]
+        seen = {0}
+        for row in needed:
+            inputs = edges_of(self._edges[run_id, row.number])[0] if row.replacement is None else [row.replacement]
+            inputs = [number for number in inputs if number in dead]
+            needed += [dead[number] for number in inputs if number not in seen]
+            seen.update(inputs)
+            row.pending, row.sequence = len(inputs), sequence
+            row.losses = 0
+            row.attempts = 0 if row.replacement is None else row.attempts
+            row.finished_at = row.source = row.token = row.progress = None
+            self._move(row, Stage.BLOCKED)
+        root.held = True
+        self.flush()
+        self._start_run(root) if root.lane is None else self._reconsider_lane(root)
+
+    def drop(self, root: JobRow) -> None:
+        """Delete a locked dead letter, and free its key unless another run has taken that since."""
+        self.transaction.delete([(root.run_id, number) for number in range(root.size)])
+        if (key := options_of(root).get("key")) is not None:
+            self.transaction.swap_mark(self.queue, "key", key, root.run_id, None)
+
+    def _start_run(self, root: JobRow) -> None:
+        root.held = False
+        self._move(root, Stage.BLOCKED)
+        blocked = self.adopt(self.transaction.of_run(root.run_id, [Stage.BLOCKED], None)) if root.pending else [root]
+        for row in blocked:
+            if not row.pending:
+                self._judge(row)
+
+    def _judge(self, row: JobRow) -> None:
+        replacement = None if row.replacement is None else status_at(self.rows[row.run_id, row.replacement].stage)
+        verdict = rules.verdict(self.rows[row.run_id, 0].cancelled, row.source is not None, replacement)
+        if verdict is None:
+            self._move(row, Stage.READY)
+            self._readied.append(row)
+        else:
+            self._end(row, Stage(verdict.value))
+
+    def _move(self, row: JobRow, stage: Stage, due_at: float | None = None) -> None:
+        row.stage, row.due_at = stage, due_at
+        self.changed[row.run_id, row.number] = row
+
+    def _end(self, row: JobRow, stage: Stage) -> None:
+        row.finished_at = self.now
+        self.ended.append(row)
+        if row.number:
+            self._move(row, stage)
+            self._unsettled.append(row)
+        else:
+            self._move(row, stage, row.finished_at)
+            row.has_turn = False
+            self._reconsider_lane(row)
+
+    def _reconsider_lane(self, root: JobRow) -> None:
+        if root.lane is not None:
+            self._lanes.add(root.lane)
+
+    def settle(self) -> None:
+        """Pass each ending on to its dependents, let the next run of each free lane through, and write it all."""
+        if retries := sorted(self._due_retries, key=lambda row: (row.sequence, row.number)):
+            # A retry goes behind the jobs that are ready, or ones that fail without end would starve them.
+            for row, sequence in zip(retries, self.transaction.next_sequence(len(retries)), strict=True):
+                row.sequence = sequence
+                self.touch(row)
+            self._due_retries = []
+        depth = 0
+        while self._unsettled or self._lanes:
+            if self._unsettled:
+                ended, self._unsettled = self._unsettled, []
+                depth += 1
+                self._release_dependents(ended, look_ahead=depth > 3)
+            else:
+                self._pass_turns()
+        self.flush()
+
+    def _pass_turns(self) -> None:
+        self.flush()
+        heads = self.transaction.lane_heads(self.queue, sorted(self._lanes))
+        self._lanes.clear()
+        keys = [(head.run_id, 0) for head in heads if not head.has_turn]
+        self.load(keys)  # never waits: only who holds a lane locks its roots
+        for key in keys:
+            self._give_turn(self.rows[key])
+
+    def _give_turn(self, root: JobRow) -> None:
+        root.has_turn = True
+        start = root.enqueued_at + (delay := options_of(root).get("delay", 0))
+        if delay and start > self.now:
+            self._move(root, Stage.DELAYED, start)
+        else:
+            self._start_run(root)
+
+    def _release_dependents(self, ended: list[JobRow], look_ahead: bool) -> None:
+        keys = [(row.run_id, row.number) for row in ended]
+        if look_ahead and keys[0] not in self._edges:
+            # A failure is running down a long chain, whose links are numbered in order. Fetch many at a time.
+            run_id, number = keys[0]
+            ahead = [(run_id, n) for n in range(number, min(number + _LOOK_AHEAD, self.rows[run_id, 0].size))]
+            self.load(ahead)
+            self._load_edges(ahead)
+        self._load_edges(keys)
+        dependents = [edges_of(self._edges[key])[1] for key in keys]
+        self.load((row.run_id, number) for row, edges in zip(ended, dependents, strict=True) for number, _ in edges)
+        for row, edges in zip(ended, dependents, strict=True):
+            status = status_at(row.stage)
+            for number, tolerant in edges:
+                dependent = self.rows[row.run_id, number]
+                if dependent.finished_at is not None or dependent.replacement not in (None, row.number):
+                    continue  # it ran without this job, before the run was retried
+                if dependent.replacement == row.number:
+                    dependent.source, dependent.result_of = origin_of(row), row.result_of
+                elif rules.spoils(status, tolerant):  # of several causes name the first in the graph, not in time
+                    dependent.source = min(origin_of(row), dependent.source or MOST_JOBS)
+                dependent.pending -= 1
+                self._judge(dependent) if not dependent.pending else self.touch(dependent)
+
+    def _load_edges(self, keys: Sequence[JobKey]) -> None:
+        missing: list[BlobKey] = [(*key, "edges") for key in keys if key not in self._edges]
+        if missing:
+            found = self.transaction.read(missing)
+            self._edges.update({key[:2]: found.get(key) for key in missing})
+
+    def lease(self, payload_ids: Sequence[str], most: int, token: str, seconds: float, suspects: bool) -> list[JobRow]:
+        """Lease ready jobs, after `settle`. A suspect is the last one taken, since it has to run alone."""
+        ready = self.adopt(self._find_ready(payload_ids, most, suspects))
+        now = self.transaction.now()
+        rows, leased, due_at = [], Stage.LEASED, _renewal_due(now, seconds)
+        for row in ready:
+            row.stage, row.due_at = leased, due_at
+            last_start, row.token, row.lease, row.started_at = row.started_at, token, seconds, now
+            rows.append(row)
+            if row.losses >= SUSPECT_LOSSES:
+                self._wake_others, self.since_last_start = True, now - (last_start or now)
+                break
+        if rows:
+            self.transaction.save_fields(rows, ("stage", "due_at", "token", "lease", "started_at"))
+        return rows
+
+    def _find_ready(self, payload_ids: Sequence[str], most: int, suspects: bool) -> list[JobRow]:
+        window = most
+        while True:
+            found = self.transaction.ready(self.queue, payload_ids, window, lock=True)
+            wanted = found if suspects else [row for row in found if row.losses < SUSPECT_LOSSES]
+            if len(wanted) >= most or len(found) < window:
+                return wanted[:most]
+            window *= 4
+
+    def finish(self) -> None:
+        """Wake other workers if this transaction leaves work or a cancel for them."""
+        if self._wake_others or any(row.stage is Stage.READY for row in self._readied):
+            self.transaction.notify(self.queue)
+
+
+def _renewal_due(now: float, lease: float) -> float:
+    return now + lease * (1 - _NOTICE)
+
+
+def _notice(row: JobRow) -> float:
+    return (row.lease or 0) * _NOTICE

@@ -1,0 +1,80 @@
+"""The rows that one transaction has locked and changed."""
+
+from collections.abc import Iterable, Sequence
+
+from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow
+
+_ENDING = ("stage", "due_at", "finished_at", "losses", "alone", "attempts", "progress", "result_of")
+
+
+class Conflict(Exception):
+    """A row that was taken on trust had changed. The transaction must be undone, and done again with rows read."""
+
+
+class UnitOfWork:
+    """Holds one copy of each row, so changes add up, and writes them in batches.
+
+    Locks are taken in one order, which is why no two transactions can deadlock: lanes, then roots by id, then other
+    rows. A root's lock guards its whole run against all but leasing, which passes over locked rows and comes last.
+    """
+
+    def __init__(self, transaction: Transaction, queue: str) -> None:
+        self.transaction = transaction
+        self.queue = queue
+        self.now = 0.0
+        """The cache's time when locks were last got. Rows that change together then match, and are quick to save."""
+        self.rows: dict[JobKey, JobRow] = {}
+        self.changed: dict[JobKey, JobRow] = {}
+        self.added: list[JobRow] = []
+        self.blobs: dict[BlobKey, bytes] = {}
+        self._unread = False
+
+    def lock(self, rows: Sequence[JobRow]) -> None:
+        """Lock and fetch these rows and their runs' roots. It is called once, before anything else is locked."""
+        if lanes := {row.lane for row in rows if row.lane is not None}:
+            self.transaction.lock_lanes(self.queue, sorted(lanes))
+        keys = sorted({(row.run_id, 0) for row in rows}) + sorted(
+            {(row.run_id, row.number) for row in rows if row.number}
+        )
+        self.rows = {(row.run_id, row.number): row for row in self.transaction.get(keys, lock=True)}
+        self.now = self.transaction.now()
+
+    def trust(self, roots: Iterable[JobRow]) -> None:
+        """In place of `lock`, take runs of one job as they were leased, to end them all alike.
+
+        This is optimistic locking: `flush` raises `Conflict` if one has been cancelled or reclaimed since.
+        """
+        self.rows = {(root.run_id, 0): root for root in roots}
+        self.now, self._unread = self.transaction.now(), True
+
+    def load(self, keys: Iterable[JobKey]) -> None:
+        """Lock and fetch those of the rows that are not here yet."""
+        rows = self.rows
+        if missing := sorted({key for key in keys if key not in rows}):
+            for row in self.transaction.get(missing, lock=True):
+                rows[row.run_id, row.number] = row
+
+    def adopt(self, rows: Iterable[JobRow]) -> list[JobRow]:
+        """Take in rows of locked runs that leasing cannot touch, and return our copy of each."""
+        return [self.rows.setdefault((row.run_id, row.number), row) for row in rows]
+
+    def touch(self, row: JobRow) -> None:
+        """Note that a row has changed."""
+        self.changed[row.run_id, row.number] = row
+
+    def flush(self) -> None:
+        """Write what has changed, so that the cache's finders see it."""
+        if self.added:
+            self.transaction.add(self.added)
+            for row in self.added:
+                self.changed.pop((row.run_id, row.number), None)
+        if self._unread:
+            self._unread, roots = False, [self.changed[key] for key in sorted(self.changed)]
+            if self.transaction.save_unread(roots, _ENDING) != len(roots):
+                raise Conflict
+        elif self.changed:
+            self.transaction.save(list(self.changed.values()))
+        if self.blobs:
+            self.transaction.write(self.blobs)
+        self.added, self.changed, self.blobs = [], {}, {}

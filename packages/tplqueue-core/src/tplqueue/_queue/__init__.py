@@ -1,0 +1,1 @@
+"""`CacheQueue`, which is a client and a worker on one event loop."""

@@ -1,0 +1,1 @@
+"""Leasing stored jobs, keeping their leases, and recording their outcomes."""

@@ -1,0 +1,52 @@
+"""A worker's record of being alive, and the retention that goes with it, in a transaction apart from its jobs."""
+
+import json
+import math
+import os
+import socket
+
+from tplqueue._client.store import Store
+from tplqueue._ledger.retention import prune
+from tplqueue._plugins.kernel import registry_of
+from tplqueue._worker.agenda import AT_ONCE, Timing
+from tplqueue.contracts.cache import Transaction
+
+_SHORTEST_PRESENCE = 6.0
+
+
+class Heartbeat:
+    """Keeps the worker's mark from expiring, and deletes what has expired."""
+
+    def __init__(self, store: Store, slots: float, timing: Timing) -> None:
+        self.due = self._announce_at = AT_ONCE
+        self._store = store
+        self._slots = None if slots == math.inf else slots
+        self._timing = timing
+        self._presence = max(timing.lease, _SHORTEST_PRESENCE)
+
+    def run(self, now: float, spared: float) -> None:
+        """Do one round, and set `due` to the time for the next. Runs that ended since `spared` are kept."""
+        self.due = now + min(self._timing.pulse, self._presence / 6)
+        announce = now >= self._announce_at
+        with self._store.transaction() as transaction:
+            if announce:
+                handled = sorted(registry_of(self._store.kernel).handlers.values)
+                about = {"host": socket.gethostname(), "pid": os.getpid(), "slots": self._slots, "payload_ids": handled}
+                self._mark(transaction, json.dumps(about))
+            # Last, or two workers whose marks have expired could each sweep the one that the other is about to renew.
+            more = prune(transaction, self._store.queue, self._timing.keep_finished, spared)
+        if announce:
+            self._announce_at = now + self._presence / 3
+        if more:
+            self.due = now
+
+    def sign_off(self) -> None:
+        """Take the worker off the record, if it is on it."""
+        if self._announce_at != AT_ONCE:
+            with self._store.cache.transaction() as transaction:
+                self._mark(transaction, None)
+
+    def _mark(self, transaction: Transaction, about: str | None) -> None:
+        queue, worker_id = self._store.queue, self._store.identity.id
+        old = transaction.marks(queue, "worker", worker_id).get(worker_id)
+        transaction.swap_mark(queue, "worker", worker_id, old, about, transaction.now() + self._presence)

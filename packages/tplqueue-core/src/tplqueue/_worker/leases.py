@@ -1,0 +1,57 @@
+"""A stored job while this process holds it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextvars import Context
+from typing import Any
+
+import attrs
+
+from tplqueue._ledger.encoding import options_of
+from tplqueue._ledger.outcomes import StoredOutcome
+from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue.contracts.rows import JobRow
+
+_NOTHING: dict[str, Any] = {}
+
+
+@attrs.define(weakref_slot=False, on_setattr=attrs.setters.NO_OP)
+class LeaseScope:
+    """The dispatcher's `Scope` for a stored job, whose run is not in this process."""
+
+    id: str
+    context: Context
+    headers: Mapping[str, str]
+    cancelled: bool = False
+    """Whether the job must stop here: its run was cancelled, its lease was lost, or the queue is closing."""
+
+
+class Lease:
+    """A leased row, which is the dispatcher's `Runnable` for a stored job."""
+
+    def __init__(self, row: JobRow, context: Context, now: float) -> None:
+        self.row = row
+        self.id, self.name, self.root_id = row.id, row.name or row.payload_id, row.run_id
+        self.options = _NOTHING if row.options is None else options_of(row)
+        self.owner = LeaseScope(row.run_id, context, self.options.get("headers", _NOTHING))
+        self.enqueued_at = now - ((row.started_at or 0) - row.enqueued_at)  # by our clock, and not the cache's
+        self.attempts = self.charged = row.attempts
+        """The attempts that have begun, and those of them that count against the job."""
+        self.progress = self.saved_progress = row.progress
+        self.granted = math.inf
+        """When it joined the jobs that wait for a slot, by the monotonic clock."""
+        self.alone = self.claimed_alone = self.lost = False
+        self.lacks_data = row.payload is None
+        self.payload = None if row.payload is None else row.payload.encode()
+        self.inputs: Sequence[StoredOutcome] | None = None
+        self.reading: Future[Any] | None = None
+        """The read that may bring its data, along with that of other jobs."""
+        self.read_error: Exception | None = None
+
+    def begin_attempt(self, now: float) -> None:
+        self.attempts += 1
+
+    def report(self, kind: ReportKind, duration: float | None = None) -> Report:
+        """Begin a report on this lease."""
+        return Report(self.row, kind, self.charged, self.progress, duration, self.alone)

@@ -1,0 +1,250 @@
+"""The thread that runs a worker's transactions, and lives through outages."""
+
+import contextlib
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from typing import Protocol
+
+import attrs
+
+from tplqueue._client.store import Store
+from tplqueue._dispatch.dispatcher import Dispatcher
+from tplqueue._graph.identity import new_id
+from tplqueue._ledger.outcomes import name_of
+from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue._ledger.transitions import Ledger
+from tplqueue._ledger.unit_of_work import Conflict
+from tplqueue._plugins.kernel import registry_of
+from tplqueue._worker.agenda import Agenda, Load, Plan, Timing
+from tplqueue._worker.heartbeat import Heartbeat
+from tplqueue._worker.holdings import Holdings
+from tplqueue._worker.job_source import JobSource
+from tplqueue._worker.leases import Lease
+from tplqueue._worker.loader import Loader
+from tplqueue._worker.transaction import Request, Response, transact, went_through
+from tplqueue._worker.watchdog import Watchdog
+from tplqueue.contracts.errors import CacheUnavailable, SerializationError
+from tplqueue.contracts.rows import JobRow
+
+_TICK = 0.25
+_LINGER = 0.01
+_PASSING = (CacheUnavailable, MemoryError)  # a job that takes all the memory soon fails, and gives it back
+
+
+class Follower(Protocol):
+    """What is told of a worker's transactions, on the poller's thread."""
+
+    def committing(self, reports: Sequence[Report], /) -> None: ...
+    def committed(self, ledger: Ledger, accepted: Sequence[Report], leased: Sequence[JobRow], /) -> None: ...
+    def oldest_unread(self) -> float:
+        """Return when the first run ended whose outcome it has yet to read. Retention must spare that."""
+
+
+@attrs.frozen
+class _Cycle:
+    plan: Plan
+    load: Load
+    planned_at: float
+    request: Request
+
+
+class Poller:
+    """Works on a thread of its own, so that a blocked event loop cannot cost a lease."""
+
+    def __init__(
+        self,
+        store: Store,
+        dispatcher: Dispatcher,
+        source: JobSource,
+        loader: Loader,
+        follower: Follower,
+        timing: Timing,
+    ) -> None:
+        self.context: Context | None = None
+        """What jobs run in. It is set while the worker may lease."""
+        self.thread = threading.Thread(target=self._run, name=f"tplqueue-{dispatcher.name}-cache", daemon=True)
+        self.holdings = Holdings(dispatcher, source, timing.lease)
+        self._store = store
+        self._dispatcher = dispatcher
+        self._source = source
+        self._loader = loader
+        self._follower = follower
+        self._timing = timing
+        self._agenda = Agenda()
+        self._watchdog = Watchdog(dispatcher)
+        self._heartbeat = Heartbeat(store, dispatcher.slots, timing)
+        self._doubt: tuple[_Cycle, Response] | None = None  # its commit raised, and may have gone through
+        self._hinted = False
+        self._safe_until = 0.0
+        self._give_up_at: Callable[[], float] | None = None
+
+    def hint(self) -> None:
+        """Note, from any thread, that the cache may have changed."""
+        self._hinted = True
+        self._source.wake()
+
+    def stop(self, give_up_at: Callable[[], float]) -> None:
+        """End the thread once all is recorded, or at `give_up_at()` if the cache cannot be reached."""
+        self._give_up_at = give_up_at
+        self._source.wake()
+
+    def _run(self) -> None:
+        try:
+            with contextlib.ExitStack() as watching:
+                self._serve(watching.enter_context)
+            with contextlib.suppress(CacheUnavailable):  # the record then expires by itself
+                if not self.holdings.unsent:
+                    self._heartbeat.sign_off()
+        except BaseException as fault:
+            self._dispatcher.call_soon(self._source.crashed, fault)
+
+    def _serve(self, hold: Callable[[contextlib.AbstractContextManager[object]], object]) -> None:
+        log, source, unsent = self._dispatcher.log, self._source, self.holdings.unsent
+        failures, watching = 0, False
+        while True:
+            source.signal.clear()
+            stopping = self._give_up_at is not None
+            try:
+                if self.context is not None and not (watching or stopping):
+                    hold(self._store.opened().watch(self._store.queue, self.hint))
+                    watching = True
+                wake_at = self._step(time.monotonic())
+            except _PASSING as error:
+                if self._give_up_at is not None and time.monotonic() > self._give_up_at():
+                    log.error("closing with %d outcomes unrecorded, whose jobs will run again", len(unsent))
+                    return
+                if failures % 60 == 0:
+                    log.warning("the cache is unavailable, and will be tried again: %s", str(error) or repr(error))
+                failures += 1
+                self._agenda = self._agenda.after_trouble()
+                # Short enough to renew within the notice that other workers give after an outage.
+                time.sleep(min(0.01 * 2 ** min(failures, 10), 1, self._timing.lease / 10) * random.uniform(0.5, 1))
+                continue
+            if failures:
+                log.warning("the cache is available again")
+                failures = 0
+            if stopping and not (unsent or source.reports or source.buffer or source.cancels):
+                return
+            source.signal.wait(None if wake_at == math.inf else max(0, min(wake_at - time.monotonic(), 3600)))
+            self._linger()
+
+    def _linger(self) -> None:
+        """Let more outcomes share the next commit, while there are plenty of tiny jobs to go on with."""
+        until = time.monotonic() + _LINGER
+        while (now := time.monotonic()) < until and self.holdings.prefetch.has_plenty(len(self._source.buffer), now):
+            time.sleep(_LINGER / 5)
+
+    def _step(self, now: float) -> float:
+        """Do what is due, and return when to come back unasked."""
+        active = self.context is not None and not self._dispatcher.paused
+        if self._doubt is not None:
+            self._clear_doubt(*self._doubt)
+        self.holdings.gather(active, now)
+        if self._hinted:
+            self._hinted, self._agenda = False, self._agenda.after_hint(now)
+        load = self._load(active, now)
+        plan = self._agenda.plan(load, now)
+        if load.has_news or plan != Plan():
+            self._carry_out(_Cycle(plan, load, now, self._request(plan, now)))
+        if active and now >= self._heartbeat.due:
+            self._heartbeat.run(now, self._follower.oldest_unread())
+        times = [self._agenda.next_due(self._load(active, now)), self._heartbeat.due if active else math.inf]
+        if self.holdings.held:
+            self._watchdog.ping()
+            times += [now + min(_TICK, self._source.longest_wait), self.holdings.quarantine.until]
+        elif active and self._watchdog.silence(now):
+            times.append(now + _TICK)
+        return min(times)
+
+    def _load(self, active: bool, now: float) -> Load:
+        return self.holdings.load(active, self._watchdog.silence(now) > self._source.longest_wait, now)
+
+    def _request(self, plan: Plan, now: float) -> Request:
+        holdings = self.holdings
+        reports = [*holdings.unsent.values(), *(holdings.renewals(plan.progress) if plan.renew else ())]
+        request = Request(self._store.queue, reports, holdings.cancels, timers=plan.timers)
+        if plan.check:
+            request.checks = holdings.to_check(now)
+        if plan.lease:
+            request.wanted, request.token, request.lease = plan.lease, new_id(), self._timing.lease
+            request.payload_ids = list(registry_of(self._store.kernel).handlers.values)
+            request.suspects = holdings.quarantine.takes_suspects(bool(holdings.held), now)
+        return request
+
+    def _carry_out(self, cycle: _Cycle) -> None:
+        try:
+            response = self._commit(cycle.request, cycle)
+        except _PASSING:
+            raise
+        except Exception:
+            if not self.holdings.unsent:
+                raise
+            self._doubt, self._agenda = None, self._agenda.after_trouble()
+            self._record_one_by_one()
+        else:
+            self._conclude(cycle, response)
+
+    def _commit(self, request: Request, cycle: _Cycle | None = None) -> Response:
+        self._follower.committing(request.reports)
+        began, lease = time.monotonic(), self._timing.lease
+        try:
+            with self._store.transaction() as transaction:
+                response = transact(transaction, request)
+                self._safe_until = max(began + lease, time.monotonic() + lease / 3)
+                self._doubt = None if cycle is None else (cycle, response)
+        except Conflict:
+            self._doubt = None
+            return self._commit(request, cycle)
+        self._doubt = None
+        self._publish(request, response)
+        return response
+
+    def _clear_doubt(self, cycle: _Cycle, response: Response) -> None:
+        """Take a commit whose answer was lost as one that answered late, or its leases would have to run out."""
+        with self._store.transaction() as transaction:
+            committed = went_through(transaction, response)
+        self._doubt = None
+        if committed:
+            self._publish(cycle.request, response)
+            self._conclude(cycle, response)
+            self._agenda = self._agenda.after_trouble()
+
+    def _publish(self, request: Request, response: Response) -> None:
+        log, lost = self._dispatcher.log, set(map(id, response.lost))
+        accepted = [report for report in request.reports if id(report.row) not in lost] if lost else request.reports
+        self._follower.committed(response.ledger, accepted, response.leased)
+        for key, error in response.ledger.errors.items():
+            row = response.ledger.rows[key]
+            log.error("job %r (%s) failed", name_of(row), row.id, exc_info=error)
+        for row in response.lost:
+            log.warning("the lease on job %r (%s) was lost to another worker", name_of(row), row.id)
+        self.holdings.call_off(response.lost, response.cancelled)
+
+    def _conclude(self, cycle: _Cycle, response: Response) -> None:
+        context, now = self.context or Context(), time.time()
+        granted = [Lease(row, context, now) for row in response.leased]
+        self._loader.read_ahead(granted)
+        self.holdings.recorded(cycle.request.reports, granted, response.ledger.since_last_start, self._safe_until)
+        next_timer = time.monotonic() + response.next_timer
+        self._agenda = self._agenda.after(
+            cycle.plan, cycle.load, len(granted), next_timer, cycle.planned_at, self._timing
+        )
+
+    def _record_one_by_one(self) -> None:
+        """Find the outcome that the cache refuses, and fail that job alone."""
+        for lease, report in list(self.holdings.unsent.items()):
+            try:
+                self._commit(Request(self._store.queue, [report]))
+            except _PASSING:
+                raise
+            except Exception as cause:
+                error = SerializationError(f"the cache refused the outcome of job {lease.name!r}: {cause}")
+                failure = Report(report.row, ReportKind.FAILED, report.attempts, None).with_error(error)
+                self._commit(Request(self._store.queue, [failure]))
+                self._dispatcher.log_failure(lease, error)
+            del self.holdings.unsent[lease]
+        self._source.wake()

@@ -1,0 +1,123 @@
+"""One transaction of a worker: record what has happened, act on what is due, and lease what is next."""
+
+import math
+import operator
+from collections.abc import Sequence
+
+import attrs
+
+from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue._ledger.transitions import HELD_STAGES, TIMED_STAGES, Ledger
+from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.rows import JobRow, Stage
+
+_MOST_TIMERS = 500
+_likeness = operator.attrgetter("kind", "row.stage", "row.size", "row.lane", "attempts", "progress", "result_of")
+
+
+@attrs.define
+class Request:
+    """What a worker brings to a transaction."""
+
+    queue: str
+    reports: Sequence[Report] = ()
+    cancels: Sequence[str] = ()
+    checks: Sequence[JobRow] = ()
+    """Leases to look at, in case they are lost or their runs cancelled."""
+    timers: bool = False
+    wanted: int = 0
+    payload_ids: Sequence[str] = ()
+    token: str = ""
+    lease: float = 0.0
+    suspects: bool = True
+    """Whether to lease jobs that have to run alone."""
+
+
+@attrs.define
+class Response:
+    """What a worker takes from a transaction, once it has committed."""
+
+    ledger: Ledger
+    lost: list[JobRow] = attrs.field(factory=list)
+    cancelled: set[str] = attrs.field(factory=set)
+    leased: list[JobRow] = attrs.field(factory=list)
+    next_timer: float = math.inf
+    """Seconds until a row that it saw is due."""
+
+
+def transact(transaction: Transaction, request: Request) -> Response:
+    """Do all that a request asks for."""
+    ledger, reports = Ledger(transaction, request.queue), request.reports
+    response = Response(ledger)
+    due = _find_due(transaction, request.queue, response) if request.timers else []
+    roots = transaction.get([(run_id, 0) for run_id in request.cancels], lock=False) if request.cancels else []
+    if concerned := [*(report.row for report in reports), *due, *roots]:
+        if not (due or roots) and _are_lone_successes(reports):
+            ledger.trust(concerned)
+        else:
+            ledger.lock(concerned)
+        for root in roots:
+            ledger.cancel(root.run_id)
+        response.lost += [report.row for report in reports if not ledger.record(report)]
+        for row in due:
+            ledger.fire((row.run_id, row.number))
+        ledger.settle()
+        now = transaction.now()
+        for row in ledger.rows.values():
+            if row.cancelled:
+                response.cancelled.add(row.run_id)
+            if row.finished_at is None and row.due_at is not None:
+                response.next_timer = min(response.next_timer, row.due_at - now)
+    if request.checks:
+        _check(transaction, request.checks, response)
+    if request.wanted:
+        response.leased = ledger.lease(
+            request.payload_ids, request.wanted, request.token, request.lease, request.suspects
+        )
+    ledger.finish()
+    return response
+
+
+def _are_lone_successes(reports: Sequence[Report]) -> bool:
+    """Whether they all end, alike, runs of one job in no lane. No other row depends on those.
+
+    A transaction that took such rows on trust and then failed has left them ended, so the next one reads them.
+    """
+    kinds = set(map(_likeness, reports))
+    return len(kinds) == 1 and kinds.pop()[:4] == (ReportKind.SUCCEEDED, Stage.LEASED, 1, None)
+
+
+def went_through(transaction: Transaction, response: Response) -> bool:
+    """Whether a transaction whose commit raised has left a trace that only it could. If not, it is safe to repeat."""
+    granted = {(row.run_id, row.number): row.token for row in response.leased}
+    let_go = {(row.run_id, row.number): row.token for row in response.ledger.let_go}
+    for row in transaction.get(list(granted | let_go), lock=False):
+        key = (row.run_id, row.number)
+        ended = row.token == let_go.get(key) and row.stage not in HELD_STAGES
+        if row.token is not None and (ended or row.token == granted.get(key)):
+            return True
+    return False
+
+
+def _find_due(transaction: Transaction, queue: str, response: Response) -> list[JobRow]:
+    now = transaction.now()
+    stages = []
+    for row in transaction.timed(queue, TIMED_STAGES, None, 1):
+        wait = 0.0 if row.stage is Stage.ARRIVED or row.due_at is None else row.due_at - now
+        response.next_timer = min(response.next_timer, wait)  # when it is due, look again at once for the next
+        if wait <= 0:
+            stages.append(row.stage)
+    # An arrival is due whatever its time says, or a clock that stepped back would stall its lane.
+    due = transaction.timed(queue, [Stage.ARRIVED], None, _MOST_TIMERS) if Stage.ARRIVED in stages else []
+    others = [stage for stage in stages if stage is not Stage.ARRIVED]
+    return due + transaction.timed(queue, others, now, _MOST_TIMERS) if others else due
+
+
+def _check(transaction: Transaction, leased: Sequence[JobRow], response: Response) -> None:
+    keys = {key for row in leased for key in ((row.run_id, 0), (row.run_id, row.number))}
+    found = {(row.run_id, row.number): row for row in transaction.get(sorted(keys), lock=False)}
+    response.cancelled.update(row.run_id for row in found.values() if row.cancelled)
+    for row in leased:
+        current = found.get((row.run_id, row.number))
+        if current is None or current.token != row.token:
+            response.lost.append(row)
