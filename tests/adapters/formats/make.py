@@ -1,4 +1,4 @@
-"""Keep a store of the current format for each database: `python -m tests.adapters.formats.make`.
+"""Keep a store of the current format for each database: `python -m tests.adapters.formats.make [FOLDER]`.
 
 Real workers fill it, and are killed. Then its times are moved into the past, and this machine's names taken out.
 """
@@ -38,7 +38,6 @@ from tplqueue_adapters.caches._sql.schema import FORMAT
 from tplqueue_adapters.retry import ExponentialBackoff
 from tplqueue_adapters.schedules import SchedulePass
 
-FOLDER = Path(__file__).parent
 KEPT_AT = datetime(2020, 1, 2, 12, tzinfo=UTC)
 AGES = timedelta(days=365_000)
 PARTS = ("payload", "edges", "result", "error")
@@ -186,7 +185,8 @@ def make_postgres():
 
 
 if __name__ == "__main__":
-    makers = {FOLDER / f"{FORMAT}.sqlite": make_sqlite, FOLDER / f"{FORMAT}.sql": make_postgres}
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
+    makers = {folder / f"{FORMAT}.sqlite": make_sqlite, folder / f"{FORMAT}.sql": make_postgres}
     if kept := [path.name for path in makers if path.exists()]:
         sys.exit(f"{kept[0]} is kept already, and stands for the stores that users have; a change needs a new format")
     for path, data in {path: maker() for path, maker in makers.items()}.items():
