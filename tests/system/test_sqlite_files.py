@@ -185,9 +185,9 @@ def test_without_locks_of_its_own_a_commit_that_others_cannot_see_is_an_error(pa
 
 
 def test_an_interrupt_while_sqlite_takes_a_lock_is_raised_and_leaves_no_lock(path, monkeypatch):
-    from tplqueue_adapters.caches.sqlite._descriptor import Descriptor
+    from tplqueue_adapters.caches.sqlite._locks import Locks
 
-    lock, countdown = Descriptor.ask, 0
+    lock, countdown = Locks.lock_slots, 0
 
     def interrupted_lock(*arguments):
         nonlocal countdown
@@ -195,7 +195,7 @@ def test_an_interrupt_while_sqlite_takes_a_lock_is_raised_and_leaves_no_lock(pat
             signal.raise_signal(signal.SIGINT)
         lock(*arguments)
 
-    monkeypatch.setattr(Descriptor, "ask", interrupted_lock)
+    monkeypatch.setattr(Locks, "lock_slots", interrupted_lock)
     stored = []
     with client_at(path) as client:
         for nth in range(1, 5):

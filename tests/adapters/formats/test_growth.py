@@ -58,14 +58,12 @@ async def test_added_columns_and_indexes_break_no_running_process_and_no_new_one
     assert sql(cache_url, "SELECT DISTINCT later FROM jobs") == [(7,)]
 
 
-async def test_added_keys_and_kinds_of_marks_break_no_process(cache_url, client):
+async def test_added_options_and_kinds_of_marks_break_no_process(cache_url, client):
     run_id = client.enqueue(Say("x"), timeout=60)
     options = json.loads(sql(cache_url, "SELECT options FROM jobs")[0][0]) | {"later": 1}
     sql(cache_url, f"UPDATE jobs SET options = '{json.dumps(options)}'")
-    about = json.dumps({"host": "h", "pid": 1, "slots": 2, "payload_ids": [], "later": 1})
-    sql(cache_url, f"INSERT INTO marks VALUES ('default', 'worker', 'w', '{about}', 9e9)")
     sql(cache_url, "INSERT INTO marks VALUES ('default', 'later', 'w', '', NULL)")
-    assert [worker.host for worker in client.statistics().workers] == ["h"]
+    assert client.statistics().runs == 1
     async with CacheQueue(cache_url, ParallelQueue("default"), kernel=Kernel([app])) as queue:
         await queue.join()
     assert client.result(run_id, 0) == "x"

@@ -1,6 +1,7 @@
 """A connection: how it runs statements, waits for locks and keeps the log short."""
 
 import contextlib
+import ctypes
 import os
 import random
 import sys
@@ -56,6 +57,7 @@ class FileConnection(Connection):
     def __init__(self, path: Path, timeout: float, *, create: bool) -> None:
         self._pid = os.getpid()
         self._files: list[tuple[str, os.stat_result]] = []
+        self._moved = ctypes.c_int()
         self._log_pages = log_pages = [0]
         self._restart_at = _RESTART_AT
         self._caller = object()
@@ -69,6 +71,7 @@ class FileConnection(Connection):
             log_pages[0] = pages
             return apsw.SQLITE_OK
 
+        self._sqlite_can_tell = OWN_LOCKS and self.filename == str(path)  # it has resolved any symbolic links
         self.set_busy_handler(self._patience)
         self.set_wal_hook(note_log_size)  # in place of SQLite's own checkpoints
 
@@ -99,10 +102,8 @@ class FileConnection(Connection):
         self._files.append((path, os.stat(path)))  # noqa: PTH116
 
     def lost_file(self) -> str | None:
-        for path, opened in self._files:
-            # No SQLite deletes the log under our own locks. And after a stat, Linux gives a file's next write a new
-            # timestamp, which makes a commit a fifth slower. So there it is enough that the log exists.
-            if OWN_LOCKS and path != self._files[0][0] and os.access(path, os.F_OK):
+        for place, (path, opened) in enumerate(self._files):
+            if self._log_exists(path) if place else self._has_not_moved():
                 continue
             try:
                 if not os.path.samestat(os.stat(path), opened):  # noqa: PTH116
@@ -112,6 +113,20 @@ class FileConnection(Connection):
             except OSError:  # it is still open, and a process that has dropped its privileges may not see its path
                 pass
         return None
+
+    def _has_not_moved(self) -> bool:
+        """Whether SQLite finds the database where it was, which it does quicker than `os.stat`."""
+        return (
+            self._sqlite_can_tell
+            and self.file_control("main", apsw.SQLITE_FCNTL_HAS_MOVED, ctypes.addressof(self._moved))
+            and not self._moved.value
+        )
+
+    @staticmethod
+    def _log_exists(path: str) -> bool:
+        # That is enough on Linux, where no SQLite deletes the log under our own locks. And after a stat, Linux gives a
+        # file's next write a new timestamp, which makes a commit a fifth slower.
+        return OWN_LOCKS and os.access(path, os.F_OK)
 
     def trim_log(self) -> None:
         pages, self._log_pages[0] = self._log_pages[0], 0

@@ -18,7 +18,7 @@ _FLOCK = struct.Struct("hhqqi4x")
 # The fcntl module lets go of the GIL, and beside a busy thread each lock would then wait 5 ms to get it back.
 # The mmap module keeps a copy of the descriptor, and closes it when we may not.
 _libc = ctypes.PyDLL(None, use_errno=True)
-_fcntl = getattr(_libc, "fcntl64", _libc.fcntl)
+c_fcntl = getattr(_libc, "fcntl64", _libc.fcntl)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
@@ -63,11 +63,7 @@ class Descriptor:
         """Take, change or release a lock on some bytes, given by start and length, or raise BlockingIOError."""
         if self._pid != os.getpid():
             raise OSError(errno.EBADF, "the file was opened by the parent process")
-        self.ask(request(kind, span))
-
-    def ask(self, packed: bytes) -> None:
-        """Do as `lock` does, with a `request` made beforehand. Only for the process that opened the file."""
-        if _fcntl(self.number, fcntl.F_OFD_SETLK, packed):
+        if c_fcntl(self.number, fcntl.F_OFD_SETLK, request(kind, span)):
             raise OSError(ctypes.get_errno(), "the file cannot be locked")
 
     def others_lock(self, span: tuple[int, int]) -> int:

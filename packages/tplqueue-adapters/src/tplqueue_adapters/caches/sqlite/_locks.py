@@ -6,6 +6,7 @@ SQLite does (sqlite.org/walformat.html), and work beside every other SQLite.
 """
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import functools
@@ -14,7 +15,7 @@ import sys
 
 import apsw
 
-from tplqueue_adapters.caches.sqlite._descriptor import Descriptor, request
+from tplqueue_adapters.caches.sqlite._descriptor import Descriptor, c_fcntl, request
 
 assert sys.platform == "linux"
 
@@ -76,7 +77,9 @@ class Locks:
 
     def lock_slots(self, first: int, count: int, flags: int) -> None:
         """Take or release some of the index's locks: the writer's, the checkpointer's or the readers'."""
-        (self._index or self._open_index()).ask(_slot_request(first, count, flags))
+        # Not through `Descriptor.lock`, since this runs six times in each commit.
+        if c_fcntl((self._index or self._open_index()).number, fcntl.F_OFD_SETLK, _slot_request(first, count, flags)):
+            raise OSError(ctypes.get_errno(), "the file cannot be locked")
 
     def map(self, region: int, size: int, *, extend: bool) -> int:
         """Return the address of a region of the index, or 0 if the file is too short and may not be extended."""

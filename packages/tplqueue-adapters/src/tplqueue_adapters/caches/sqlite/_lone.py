@@ -6,26 +6,29 @@ nobody moves it again: they are above all others till then. A test holds this to
 
 import operator
 
+import attrs
+
 from tplqueue.contracts import JobRow, NewRun
-from tplqueue_adapters.caches._sql.schema import COLUMNS, FORMAT
-from tplqueue_adapters.caches._sql.statements import ALL_COLUMNS
+from tplqueue_adapters.caches._sql.schema import COLUMNS, FORMAT, column
 from tplqueue_adapters.caches.sqlite._connection import Connection
 
 SPARE_NUMBERS = 100
 
-_GIVEN = [name for name in COLUMNS if name not in ("sequence", "enqueued_at")]
-_VALUES = {name: f"?{at}" for at, name in enumerate(["sequence", "enqueued_at", *_GIVEN], 2)}
-_INSERT = f"""
-    INSERT INTO jobs ({ALL_COLUMNS}) SELECT {",".join(_VALUES[name] for name in COLUMNS)}
-    FROM counter, pragma_user_version WHERE last = ?1 AND user_version = {FORMAT}
-    ON CONFLICT DO NOTHING
-"""
-_given = operator.attrgetter(*_GIVEN)
+# Binding a value takes time, so fields that are still `None` are left out. One is `due_at`, so a delay rules a run out,
+# as it must: the time is read before the lock is got.
+_UNSET = [field.name for field in attrs.fields(JobRow) if field.default is None]
+_GIVEN = [name for name in COLUMNS if name not in ("sequence", "enqueued_at", *_UNSET)]
+_INSERT = (
+    f"INSERT INTO jobs (sequence,enqueued_at,{','.join(map(column, _GIVEN))}) SELECT ?,?{',?' * len(_GIVEN)} "
+    f"FROM counter, pragma_user_version WHERE last = ? AND user_version = {FORMAT} ON CONFLICT DO NOTHING"
+)
+_given, _unset = operator.attrgetter(*_GIVEN), operator.attrgetter(*_UNSET)
+_NONES = (None,) * len(_UNSET)
 
 
 def is_lone(run: NewRun) -> bool:
-    """Whether a run is one row and nothing else. A delay rules it out: the time is read before the lock is got."""
-    return len(run.rows) == 1 and not run.blobs and run.key is None and run.rows[0].due_at is None
+    """Whether a run is one plain row and nothing else."""
+    return len(run.rows) == 1 and not run.blobs and run.key is None and _unset(run.rows[0]) == _NONES
 
 
 def insert_lone(connection: Connection, root: JobRow, now: float) -> bool:
@@ -34,5 +37,5 @@ def insert_lone(connection: Connection, root: JobRow, now: float) -> bool:
     if not spare:
         return False
     connection.spare = spare[1:]
-    connection.run(_INSERT, (spare[-1], spare[0], now, *_given(root)))
+    connection.run(_INSERT, (spare[0], now, *_given(root), spare[-1]))
     return connection.changes() == 1
