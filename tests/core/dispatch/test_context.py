@@ -1,3 +1,4 @@
+import decimal
 from contextvars import ContextVar
 
 import pytest
@@ -105,3 +106,20 @@ async def test_progress_after_the_job_has_ended_is_ignored(recorder):
         me = await (await queue.enqueue(current_job))
         me.progress(1, 1)
     assert recorder.events[-1].status is JobStatus.SUCCEEDED
+
+
+def lower_precision(*_):
+    seen, decimal.getcontext().prec = decimal.getcontext().prec, 3
+    return seen
+
+
+async def lower_precision_on_loop(*_):
+    return lower_precision()
+
+
+@pytest.mark.parametrize("body", [lower_precision, lower_precision_on_loop])
+async def test_a_jobs_decimal_settings_reach_neither_the_next_job_nor_its_enqueuer(body, queue):
+    with decimal.localcontext(prec=12) as ours:
+        first = Job(body)
+        second = await (await queue.enqueue(JobRoot(body, first)))
+    assert (first.result(), second, ours.prec) == (12, 12, 12)

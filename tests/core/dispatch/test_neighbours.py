@@ -15,7 +15,7 @@ from multiprocessing import get_context
 import pytest
 
 from tests.core.helpers import NEVER, PATIENCE, BoomError, Gate, Recorder, Tries, boom, echo, outcome, until
-from tplqueue import BlockingQueue, JobFailed, JobRoot, JobStatus, ParallelQueue, PermanentError
+from tplqueue import BlockingQueue, JobFailed, JobRoot, JobStatus, ParallelQueue, PermanentError, run_loop
 
 
 async def leave():
@@ -60,6 +60,35 @@ def test_sys_exit_in_a_callback_that_a_job_scheduled_fails_that_job_alone():
         with pytest.raises(JobFailed, match=r"'by_a_callback' had started raised SystemExit\(3\)"):
             queue.enqueue(by_a_callback).result(PATIENCE)
         assert queue.enqueue(JobRoot(abs, -1)).result(PATIENCE) == 1
+
+
+async def by_way_of_a_thread():
+    loop = asyncio.get_running_loop()
+    await loop.run_in_executor(None, lambda: asyncio.run_coroutine_threadsafe(leave(), loop).result(PATIENCE))
+
+
+async def by_a_task_that_no_factory_made():
+    await asyncio.Task(leave())
+
+
+@pytest.mark.parametrize("body", [by_way_of_a_thread, by_a_task_that_no_factory_made])
+def test_sys_exit_in_any_task_spares_a_loop_that_we_own(body):
+    with BlockingQueue(ParallelQueue("test")) as queue:
+        with pytest.raises(JobFailed, match="SystemExit"):
+            queue.enqueue(body).result(PATIENCE)
+        assert queue.enqueue(JobRoot(abs, -1)).result(PATIENCE) == 1
+
+
+async def by_a_signal_handler():
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, sys.exit, 3)
+    signal.raise_signal(signal.SIGUSR1)
+    await asyncio.sleep(PATIENCE)
+
+
+@pytest.mark.parametrize("main", [leave, by_a_task, by_a_callback, by_a_signal_handler])
+def test_sys_exit_in_the_main_task_or_the_programs_own_callback_ends_run_loop(main):
+    with pytest.raises(SystemExit, match="3"):
+        run_loop(main())
 
 
 def test_sys_exit_in_the_programs_own_task_still_ends_it():

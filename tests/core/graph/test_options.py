@@ -4,6 +4,7 @@ import enum
 import logging
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from tests.core.helpers import boom, echo, outcome
@@ -58,3 +59,11 @@ async def test_a_member_of_an_enum_names_a_queue_by_its_value(caplog):
     async with ParallelQueue(Name.MAIL) as queue:
         job = await (await queue.enqueue(JobRoot(current_job, name=Name.MAIL)))
     assert (f"{job.queue} {job.name}", type(queue.name)) == ("mail mail", str)
+
+
+async def test_a_priority_may_be_an_array_librarys_whole_number():
+    order = []
+    async with ParallelQueue("test", 1, paused=True) as queue:
+        for priority in np.array([0, 2, 1]):
+            await queue.enqueue(JobRoot(order.append, priority), priority=priority)
+    assert order == [2, 1, 0]

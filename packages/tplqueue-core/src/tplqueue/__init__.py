@@ -13,7 +13,7 @@ from tplqueue._graph.rules import Failure
 from tplqueue._memory.queues import FifoQueue, ParallelQueue
 from tplqueue._observe.events import JobEvent, Observer, Progress
 from tplqueue._observe.hub import Subscription
-from tplqueue._plugins.handlers import Handler, handler
+from tplqueue._plugins.handlers import Handler, handler, is_handler
 from tplqueue._plugins.kernel import Kernel
 from tplqueue._queue.cache_queue import CacheQueue
 from tplqueue.contracts.current import CurrentJob, current_job
@@ -88,5 +88,6 @@ __all__ = [
     "current_job",
     "handler",
     "hookimpl",
+    "is_handler",
     "run_loop",
 ]

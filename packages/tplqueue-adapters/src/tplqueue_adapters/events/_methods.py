@@ -5,9 +5,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from tplqueue import Kernel
-
-_MARK = "__tplqueue_handler__"  # the attribute that `tplqueue.handler` sets
+from tplqueue import Kernel, is_handler
 
 
 def marked_methods(owner: object) -> dict[str, Callable[..., Any]]:
@@ -21,15 +19,11 @@ def marked_methods(owner: object) -> dict[str, Callable[..., Any]]:
     for name in names:
         member = inspect.getattr_static(cls, name)  # so that no property runs
         if isinstance(member, staticmethod | classmethod):
-            if _is_marked(member.__func__):
+            if is_handler(member.__func__):
                 methods[name] = getattr(owner, name)
-        elif _is_marked(member):
+        elif is_handler(member):
             methods[name] = types.MethodType(member, owner)
     return methods
-
-
-def _is_marked(member: object) -> bool:
-    return inspect.getattr_static(member, _MARK, None) is not None
 
 
 def instantiate(cls: type[Any], kernel: Kernel) -> object:

@@ -19,7 +19,7 @@ from tplqueue import (
     Statistics,
     Subscription,
 )
-from tplqueue.contracts import Duration, RetrySpec, limit, seconds
+from tplqueue.contracts import Duration, RetrySpec, optional_limit, seconds
 from tplqueue_adapters.events._dead_letters import DeadLetter, DeadLetters, Logger
 from tplqueue_adapters.events._routes import Route, Router
 from tplqueue_adapters.retry import SplitRetry
@@ -82,7 +82,7 @@ class EventQueue(Generic[E]):
         id: str | None = None,  # noqa: A002
         logger: Logger | None = None,
     ) -> None:
-        sequential = _optional_limit(max_parallelism, "max_parallelism") == 1
+        sequential = optional_limit(max_parallelism, "max_parallelism") == 1
         if not isinstance(ordered, bool | None):
             raise TypeError(f"ordered must be True or False, not {ordered!r}")
         one_lane = sequential and ordered is not False
@@ -92,7 +92,7 @@ class EventQueue(Generic[E]):
         )
         self._forced = {"lane": _DEFAULT_LANE} if ordered and not sequential else _NO_OPTIONS
         self._router = Router(self.name, event_base, kernel)
-        most = _optional_limit(max_dead_letters, "max_dead_letters")
+        most = optional_limit(max_dead_letters, "max_dead_letters")
         self._dead = DeadLetters(self.name, most, on_dead_letter, logger)
 
     @property
@@ -248,13 +248,6 @@ class EventQueue(Generic[E]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
-
-
-def _optional_limit(value: int | None, what: str) -> int | None:
-    try:
-        return None if value is None else limit(value, what)
-    except ValueError as error:
-        raise ValueError(f"{error}; for no limit, give None") from None
 
 
 async def _results(results: list[Any]) -> list[Any]:

@@ -1,11 +1,12 @@
 """One attempt at one job: its task, its timeout, and how it ends."""
 
 import asyncio
+import decimal
 import inspect
 import math
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextvars import Context
+from contextvars import Context, ContextVar
 from time import perf_counter, time
 from typing import Any, Protocol
 
@@ -18,6 +19,15 @@ from tplqueue.contracts.current import CURRENT
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import BACK_OFF
 from tplqueue.contracts.status import RUNNING, JobStatus
+
+
+def _decimal_variable() -> ContextVar[decimal.Context]:
+    """Return the context variable in which `decimal` keeps its settings. It does not export it."""
+    (context := Context()).run(decimal.getcontext)
+    return next(iter(context))
+
+
+_DECIMAL = _decimal_variable()
 
 
 class Host(Protocol):
@@ -120,6 +130,8 @@ class Attempt:
                 began = perf_counter()
                 job.begin_attempt(time())
                 CURRENT.set(self)
+                if (settings := _DECIMAL.get(None)) is not None:  # mutable, so a copied context still shares them
+                    _DECIMAL.set(settings.copy())
                 if host.hub.listeners:
                     host.hub.emit(job, RUNNING)
                 fn, args, is_async, options, middleware = host.source.bind(job)

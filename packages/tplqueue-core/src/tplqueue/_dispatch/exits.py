@@ -91,7 +91,8 @@ class ExitGuard:
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     """Run `main` on a new event loop, as `asyncio.run` does but with no handler for Ctrl-C.
 
-    A `SystemExit` from a callback that a job scheduled fails that job, where `asyncio.run` would end the program.
+    A `SystemExit` ends it only from `main` or from a callback of the program's own, such as a signal handler. From
+    another task it goes to whoever awaits that task, and from a callback that a job scheduled it fails that job.
     """
     with asyncio.Runner() as runner:
         loop = runner.get_loop()
@@ -100,15 +101,17 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
             try:
                 return loop.run_until_complete(task)
             except SystemExit as cause:
-                if (attempt := _scheduled_by(cause)) is None:
+                job, target = _origin(cause)
+                if type(job) is Attempt:
+                    job.fail(_as_failure(job.name, cause))
+                elif target is task or not (isinstance(target, asyncio.Task) and target.done()):
                     raise
-                attempt.fail(_as_failure(attempt.name, cause))
 
 
-def _scheduled_by(cause: SystemExit) -> Attempt | None:
-    """Find the attempt in whose context the loop was making a call."""
+def _origin(cause: SystemExit) -> tuple[object, object]:
+    """Return the job in whose context the loop was making a call, and the object whose method it was calling."""
     for frame, _ in traceback.walk_tb(cause.__traceback__):
         if isinstance(handle := frame.f_locals.get("self"), asyncio.Handle):
-            job = handle._context.get(CURRENT)  # type: ignore[attr-defined]  # noqa: SLF001 (public from 3.12)
-            return job if type(job) is Attempt else None
-    return None
+            context, callback = handle._context, handle._callback  # type: ignore[attr-defined]  # noqa: SLF001
+            return context.get(CURRENT), getattr(callback, "__self__", None)
+    return None, None

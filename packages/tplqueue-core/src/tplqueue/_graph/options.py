@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from typing import Any, TypedDict
 
 from tplqueue.contracts.retry import RetrySpec
-from tplqueue.contracts.values import Duration, label, plain, seconds, time_left, unknown
+from tplqueue.contracts.values import Duration, label, plain, seconds, time_left, unknown, whole_number
 
 DEFAULT_LANE = "default"
 _PRIORITIES = range(-(2**31) + 1, 2**31)
@@ -58,9 +58,7 @@ def _executor(value: Executor) -> Executor:
 
 
 def _priority(value: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int):
-        raise TypeError(f"priority must be a whole number, not {value!r}")
-    if int(value) not in _PRIORITIES:
+    if whole_number(value, "priority") not in _PRIORITIES:
         raise ValueError(f"priority must be from {_PRIORITIES[0]} to {_PRIORITIES[-1]}, not {value!r}")
     return int(value)
 

@@ -8,7 +8,7 @@ from tplqueue.contracts.retry import RetrySpec, backing_off_with
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
 from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
-from tplqueue.contracts.values import Duration, label, limit, seconds, unknown
+from tplqueue.contracts.values import Duration, label, limit, optional_limit, seconds, unknown
 
 __all__ = [
     "MOST_BYTES",
@@ -31,6 +31,7 @@ __all__ = [
     "checked_config",
     "label",
     "limit",
+    "optional_limit",
     "running_as",
     "seconds",
     "unknown",

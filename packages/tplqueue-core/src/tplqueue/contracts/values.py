@@ -36,11 +36,16 @@ def time_left(value: Duration, what: str) -> float:
     return max(0.0, number)
 
 
-def limit(value: int, what: str) -> int:
-    """Return a whole number of 1 or more."""
+def whole_number(value: int, what: str) -> int:
+    """Return an `int`, given one or a stand-in such as NumPy's."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{what} must be a whole number, not {value!r}")
-    if value < 1:
+    return int(value)
+
+
+def limit(value: int, what: str) -> int:
+    """Return a whole number of 1 or more."""
+    if whole_number(value, what) < 1:
         raise ValueError(f"{what} must be 1 or more, not {value!r}")
     return int(value)
 
