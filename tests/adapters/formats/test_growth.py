@@ -58,6 +58,12 @@ async def test_added_columns_and_indexes_break_no_running_process_and_no_new_one
     assert sql(cache_url, "SELECT DISTINCT later FROM jobs") == [(7,)]
 
 
+def test_an_added_key_in_a_workers_mark_is_passed_over(cache_url, client):
+    about = json.dumps({"host": "h", "pid": 1, "slots": 2, "payload_ids": [], "later": 1})
+    sql(cache_url, f"INSERT INTO marks VALUES ('default', 'worker', 'w', '{about}', 9e9)")
+    assert [worker.host for worker in client.statistics().workers] == ["h"]
+
+
 async def test_added_options_and_kinds_of_marks_break_no_process(cache_url, client):
     run_id = client.enqueue(Say("x"), timeout=60)
     options = json.loads(sql(cache_url, "SELECT options FROM jobs")[0][0]) | {"later": 1}
