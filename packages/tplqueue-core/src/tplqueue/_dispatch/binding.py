@@ -26,18 +26,14 @@ class Binder:
         """What the queue itself provides, where the kernel does not."""
         defaults = checked({"retry": retry, "timeout": timeout}, root=False)
         self.timeout: float | None = defaults.get("timeout")
-        self._own_kernel: Kernel | None = None
         self._explicit_handler = functools.lru_cache(maxsize=256)(Handler.of)
         self._retry: RetryPolicy | None = None
         self._retry = self.policy(defaults.get("retry"))
 
-    @property
+    @functools.cached_property
     def kernel(self) -> Kernel:
         """The kernel that was given, or else one with the installed plugins."""
-        if self.given_kernel is not None:
-            return self.given_kernel
-        self._own_kernel = self._own_kernel or Kernel()
-        return self._own_kernel
+        return self.given_kernel or Kernel()
 
     def policy(self, *specs: RetrySpec | None) -> RetryPolicy | None:
         """Return the policy for the first name, descriptor or policy that is given, or else the queue's."""
@@ -76,13 +72,8 @@ class Binder:
             return self.bind_handler(handler, node.options, node.args[0], inputs)
         # A kernel that was made on demand wraps only the jobs that needed it.
         middleware = () if self.given_kernel is None else registry_of(self.given_kernel).middleware
-        return (
-            node.fn,
-            node.arguments() if node.dependencies else node.args,
-            is_async(node.fn),
-            node.options,
-            middleware,
-        )
+        args = node.arguments() if node.dependencies else node.args
+        return node.fn, args, is_async(node.fn), node.options, middleware
 
     def bind_handler(
         self, handler: Handler, options: dict[str, Any], payload: object, inputs: list[Any] | None

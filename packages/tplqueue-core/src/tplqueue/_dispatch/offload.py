@@ -44,29 +44,20 @@ def _run_to_its_end(
         return asyncio.run(value) if inspect.iscoroutine(value) else value
 
 
+@attrs.define(eq=False, repr=False)
 class Call:
     """A body with all that it needs, to be called on another thread. Pickled, it turns into a `PickledCall`."""
 
-    __slots__ = ("args", "context", "executor", "fn", "is_async", "job", "middleware", "pickled", "unclaimed")
-
-    def __init__(
-        self,
-        fn: Callable[..., Any],
-        args: Sequence[Any],
-        is_async: bool,
-        middleware: Sequence[Middleware],
-        job: CurrentJob,
-    ) -> None:
-        self.fn = fn
-        self.args = args
-        self.is_async = is_async
-        self.middleware = middleware
-        self.job = job
-        self.context = contextvars.copy_context()
-        self.executor: Executor | None = None
-        self.pickled: PickledCall | None = None
-        self.unclaimed = threading.Lock()
-        """Taken for good by whichever comes first: calling it, pickling it, or withdrawing it."""
+    fn: Callable[..., Any]
+    args: Sequence[Any]
+    is_async: bool
+    middleware: Sequence[Middleware]
+    job: CurrentJob
+    context: contextvars.Context = attrs.Factory(contextvars.copy_context)
+    executor: Executor | None = None
+    pickled: PickledCall | None = None
+    unclaimed: threading.Lock = attrs.Factory(threading.Lock)
+    """Taken for good by whichever comes first: calling it, pickling it, or withdrawing it."""
 
     @property
     def __name__(self) -> str:
@@ -93,18 +84,16 @@ class Call:
         return (PickledCall, attrs.astuple(self.pickled))
 
 
+@attrs.define(eq=False, repr=False)
 class Offload:
     """A call that is under way. The outcome is kept as a value, because a future refuses some exceptions."""
 
-    __slots__ = ("call", "done", "error", "future", "value", "waiter")
-
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.done = False
-        self.value: Any = None
-        self.error: BaseException | None = None
-        self.future: Future[Any] | None = None
-        self.waiter: asyncio.Future[None] | None = None
+    call: Call
+    done: bool = False
+    value: Any = None
+    error: BaseException | None = None
+    future: Future[Any] | None = None
+    waiter: asyncio.Future[None] | None = None
 
     def give_to(self, executor: Executor, on_done: Callable[["Offload"], None]) -> None:
         """Start the call in an executor. `on_done` is called on any thread."""

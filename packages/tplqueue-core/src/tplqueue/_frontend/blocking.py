@@ -232,19 +232,17 @@ class BlockingQueue:
     ) -> BlockingRun[T]: ...
     @overload
     def enqueue(self, root: object, **options: Any) -> BlockingRun[Any]: ...
-    def enqueue(self, root: object, **options: Any) -> BlockingRun[Any]:
+    def enqueue(self, root: object, **options: Any) -> Any:
         """Add a graph and return its run, blocking only while the queue is full."""
-        run: BlockingRun[Any] = self._call("enqueue", root, **options)
-        return run
+        return self._call("enqueue", root, **options)
 
     @overload
     def enqueue_fifo(self, root: Enqueueable[T], **options: Any) -> BlockingRun[T]: ...
     @overload
     def enqueue_fifo(self, root: object, **options: Any) -> BlockingRun[Any]: ...
-    def enqueue_fifo(self, root: object, **options: Any) -> BlockingRun[Any]:
+    def enqueue_fifo(self, root: object, **options: Any) -> Any:
         """Enqueue into the queue's default lane."""
-        run: BlockingRun[Any] = self._call("enqueue_fifo", root, **options)
-        return run
+        return self._call("enqueue_fifo", root, **options)
 
     def enqueue_many(self, roots: Iterable[Any], **options: Any) -> list[BlockingRun[Any]]:
         """Enqueue each in order, and return their runs."""
@@ -255,10 +253,9 @@ class BlockingQueue:
     def enqueue_nowait(self, root: Enqueueable[T], **options: Any) -> BlockingRun[T]: ...
     @overload
     def enqueue_nowait(self, root: object, **options: Any) -> BlockingRun[Any]: ...
-    def enqueue_nowait(self, root: object, **options: Any) -> BlockingRun[Any]:
+    def enqueue_nowait(self, root: object, **options: Any) -> Any:
         """Enqueue, but raise `QueueFull` rather than block."""
-        run: BlockingRun[Any] = self._call("enqueue_nowait", root, **options)
-        return run
+        return self._call("enqueue_nowait", root, **options)
 
     def pause(self) -> None:
         """Start no more jobs."""

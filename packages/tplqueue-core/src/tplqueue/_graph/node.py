@@ -114,7 +114,7 @@ class Node:
 
     def arguments(self) -> Sequence[Any]:
         """Return what `fn` gets, with results in place of jobs."""
-        return [_resolved(arg) for arg in self.args] if self.dependencies else self.args
+        return [_resolved(arg) for arg in self.args]
 
     def as_input(self) -> Any:
         """Return what a dependent gets from this finished job: its result or a `Failure`."""

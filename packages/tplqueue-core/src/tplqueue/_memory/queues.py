@@ -66,9 +66,7 @@ class ParallelQueue(BaseQueue):
         )
         self._scheduler = Scheduler(self._dispatcher, self._on_room)
         self._producers = ProducerLine()
-        self._joiners: list[asyncio.Future[None]] = []
-        self._accepting = False
-        """Whether the phase is `OPEN`."""
+        self._emptied = asyncio.Event()
         self._closed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
@@ -76,7 +74,7 @@ class ParallelQueue(BaseQueue):
             raise self._not_open()
         self._dispatcher.open(self._scheduler)
         self._bridge.attach()
-        self._phase, self._accepting = Phase.OPEN, True
+        self._phase = Phase.OPEN
         return self
 
     async def __aexit__(
@@ -136,7 +134,7 @@ class ParallelQueue(BaseQueue):
 
     def _must_wait(self, root: Node) -> bool:
         """Raise if the queue takes nothing from the caller, or else return whether it has no room."""
-        if not self._accepting or self._fault is not None:
+        if self._phase is not Phase.OPEN or self._fault is not None:
             self._check_accepting()
         if len(self._scheduler.runs) < self._capacity and not self._producers.waiting:
             return False
@@ -210,23 +208,15 @@ class ParallelQueue(BaseQueue):
 
     async def _join(self) -> None:
         while self._scheduler.runs or self._producers.waiting:
-            if not self._scheduler.runs:  # the producers are on their way in, or out
-                await asyncio.sleep(0)
-                continue
-            emptied = self._dispatcher.loop.create_future()
-            self._joiners.append(emptied)
-            try:
-                await emptied
-            finally:
-                self._joiners.remove(emptied)
+            self._emptied.clear()
+            # With no run, the producers are on their way in, or out.
+            await (self._emptied.wait() if self._scheduler.runs else asyncio.sleep(0))
 
     def _on_room(self) -> None:
         self._scheduler.room_wanted, self._fault = False, self._scheduler.fault
         self._producers.wake_first()
         if not self._scheduler.runs:
-            for joiner in self._joiners:
-                if not joiner.done():
-                    joiner.set_result(None)
+            self._emptied.set()
 
     async def aclose(self, grace: Duration | None = None) -> None:
         """Resume and drain the queue, for up to `grace` if that is given, then cancel what is left.
@@ -242,7 +232,6 @@ class ParallelQueue(BaseQueue):
         if self._phase is Phase.UNOPENED:
             self._phase = Phase.CLOSED
             self._closed.set()
-        self._accepting = False
         drained = False
         try:
             if self._phase is not Phase.CLOSED and grace != 0 and self._fault is None:

@@ -20,12 +20,9 @@ class MemoryRun(Run[T_co]):
     """A run with the state that its queue's scheduler keeps on it."""
 
     __slots__ = (
-        "ahead", "behind", "cancelled", "context", "flawless", "headers", "holds", "lane", "nodes", "on_cancel",
-        "parked", "root", "shared", "timers", "token",
+        "cancelled", "context", "flawless", "headers", "holds", "lane", "nodes", "on_cancel", "parked", "root",
+        "shared", "timers", "token",
     )  # fmt: skip
-    ahead: MemoryRun[Any] | None
-    behind: MemoryRun[Any] | None
-    """Its neighbours, which only a run in a lane has."""
     parked: list[Node]
     """The jobs that wait for nothing but the run's start. Only a run that has `holds` has these."""
 
