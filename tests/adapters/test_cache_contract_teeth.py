@@ -85,8 +85,10 @@ class CutsBlobsAtNul(Faithful):
 
 
 class TakesPayloadIdsInTurn(Faithful):
-    def ready(self, queue, payload_ids, limit, *, lock):
-        return [row for one in payload_ids for row in self.real.ready(queue, [one], limit, lock=lock)][:limit]
+    def ready(self, queue, payload_ids, limit, *, lock, after=None):
+        return [row for one in payload_ids for row in self.real.ready(queue, [one], limit, lock=lock, after=after)][
+            :limit
+        ]
 
 
 class SharesTheLimitBetweenStages(Faithful):

@@ -11,9 +11,8 @@ from tests.stored.helpers import Step
 from tplqueue import Client, Kernel
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import Ledger
-from tplqueue._ledger.unit_of_work import Conflict
 from tplqueue._worker.transaction import Request, transact
-from tplqueue.contracts import Stage
+from tplqueue.contracts import Conflict, Stage
 
 
 @pytest.fixture

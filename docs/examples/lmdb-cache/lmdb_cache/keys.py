@@ -3,7 +3,7 @@
 import hashlib
 import struct
 
-from tplqueue.contracts import BlobKey, JobRow, Stage
+from tplqueue.contracts import BlobKey, JobRow, ReadyPlace, Stage
 
 FORMAT = b"format"
 SEQUENCE = b"sequence"
@@ -42,6 +42,15 @@ def ready(queue: str, payload_id: str) -> bytes:
     return b"R" + digest(queue, payload_id)
 
 
+def place(at: ReadyPlace) -> bytes:
+    priority, sequence, number = at
+    return integer(-priority) + integer(sequence) + integer(number)
+
+
+def delayed(queue: str) -> bytes:
+    return b"D" + digest(queue)
+
+
 def timed(queue: str, stage: str) -> bytes:
     return b"T" + digest(queue, stage)
 
@@ -54,10 +63,11 @@ def indexes(row: JobRow) -> list[bytes]:
     """The index entries that point to a row. Each ends with the row's own key, so that no two rows share one."""
     entries = []
     if row.stage == Stage.READY:
-        order = integer(-row.priority) + integer(row.sequence) + integer(row.number)
-        entries.append(ready(row.queue, row.payload_id) + order)
+        entries.append(ready(row.queue, row.payload_id) + place((row.priority, row.sequence, row.number)))
     elif row.due_at is not None:
         entries.append(timed(row.queue, row.stage) + moment(row.due_at))
+        if row.stage == Stage.DELAYED:
+            entries.append(delayed(row.queue) + integer(-row.priority) + moment(row.due_at))
     if row.number == 0 and row.finished_at is None and row.lane is not None:
         entries.append(lane(row.queue, row.lane) + bytes([not row.has_turn]) + integer(row.sequence))
     return [entry + job(row.run_id, row.number) for entry in entries]

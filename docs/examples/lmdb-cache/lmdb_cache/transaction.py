@@ -13,7 +13,7 @@ import attrs
 import lmdb
 
 from lmdb_cache import keys as k
-from tplqueue.contracts import BlobKey, JobKey, JobRow, MarkKind, Stage, Tally, Transaction
+from tplqueue.contracts import BlobKey, JobKey, JobRow, MarkKind, ReadyPlace, Stage, Tally, Transaction
 
 _fields = operator.attrgetter(*attrs.fields_dict(JobRow))
 
@@ -43,15 +43,17 @@ class LmdbTransaction(Transaction):
     def _store(self, key: bytes, value: object) -> None:
         self._txn.put(key, json.dumps(value, separators=(",", ":")).encode())
 
-    def _scan(self, prefix: bytes, until: float | None = None, *, back: bool = False) -> Iterator[tuple[bytes, bytes]]:
-        """The entries under a prefix. `until` is for an index whose keys go on with a time."""
+    def _scan(
+        self, prefix: bytes, until: float | None = None, *, back: bool = False, start: bytes = b""
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """The entries under a prefix. `until` is for an index whose keys go on with a time, and `start` skips some."""
         end = prefix + (b"" if until is None else k.moment(until)) + b"\xff" * 64
         cursor = self._txn.cursor()
         if back:
             found = cursor.prev() if cursor.set_range(end) else cursor.last()
             entries = cursor.iterprev() if found else ()
         else:
-            entries = cursor.iternext() if cursor.set_range(prefix) else ()
+            entries = cursor.iternext() if cursor.set_range(prefix + start) else ()
         return takewhile(lambda entry: prefix <= entry[0] < end, entries)
 
     def _follow(self, entries: Iterable[tuple[bytes, bytes]], limit: int) -> list[JobRow]:
@@ -101,20 +103,41 @@ class LmdbTransaction(Transaction):
     def read(self, keys: Sequence[BlobKey]) -> dict[BlobKey, bytes]:
         return {key: data for key in keys if (data := self._txn.get(k.blob(key))) is not None}
 
+    def read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
+        blobs: list[bytes | None] = []
+        for key in keys:
+            data = self._txn.get(k.blob(key))  # the binding tells a size only by copying from the map
+            if (most_bytes := most_bytes - len(data or b"")) < 0:
+                break
+            blobs.append(data)
+        return blobs
+
     def write(self, blobs: Mapping[BlobKey, bytes]) -> None:
         for key, data in blobs.items():
             self._txn.put(k.blob(key), data)
 
-    def _run(self, run_id: str) -> Iterator[JobRow]:
-        return (JobRow(*json.loads(fields)) for _, fields in self._scan(k.run(run_id)))
+    def _run(self, run_id: str, after: int = -1) -> Iterator[JobRow]:
+        return (JobRow(*json.loads(fields)) for _, fields in self._scan(k.run(run_id), start=k.integer(after + 1)))
 
-    def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None) -> list[JobRow]:
-        return list(islice((row for row in self._run(run_id) if row.stage in stages), limit))
+    def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None, *, after: int = -1) -> list[JobRow]:
+        return list(islice((row for row in self._run(run_id, after) if row.stage in stages), limit))
 
-    def ready(self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool) -> list[JobRow]:
-        ranges = [self._scan(k.ready(queue, payload_id)) for payload_id in payload_ids]
+    def ready(
+        self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool, after: ReadyPlace | None = None
+    ) -> list[JobRow]:
+        start = b"" if after is None else k.place(after) + b"\xff"
+        ranges = [self._scan(k.ready(queue, payload_id), start=start) for payload_id in payload_ids]
         prefix = len(k.ready("", ""))
         return self._follow(heapq.merge(*ranges, key=lambda entry: entry[0][prefix:]), limit)
+
+    def due(self, queue: str, until: float, limit: int) -> list[JobRow]:
+        rows: list[JobRow] = []
+        prefix, start = k.delayed(queue), b""
+        while len(rows) < limit and (first := next(self._scan(prefix, start=start), None)):
+            priority = first[0][len(prefix) :][: len(k.integer(0))]
+            rows += self._follow(self._scan(prefix + priority, until), limit - len(rows))
+            start = priority + b"\xff" * 9  # past every time
+        return rows
 
     def timed(
         self, queue: str, stages: Sequence[Stage], until: float | None, limit: int, *, latest: bool = False

@@ -8,10 +8,6 @@ from tplqueue.contracts.rows import BlobKey, JobKey, JobRow
 _ENDING = ("stage", "due_at", "finished_at", "losses", "alone", "attempts", "progress", "result_of")
 
 
-class Conflict(Exception):
-    """A row that was taken on trust had changed. The transaction must be undone, and done again with rows read."""
-
-
 class UnitOfWork:
     """Holds one copy of each row, so changes add up, and writes them in batches.
 
@@ -43,7 +39,7 @@ class UnitOfWork:
     def trust(self, roots: Iterable[JobRow]) -> None:
         """In place of `lock`, take runs of one job as they were leased, to end them all alike.
 
-        This is optimistic locking: `flush` raises `Conflict` if one has been cancelled or reclaimed since.
+        This is optimistic locking: the cache raises `Conflict` if one has been cancelled or reclaimed since.
         """
         self.rows = {(root.run_id, 0): root for root in roots}
         self.now, self._unread = self.transaction.now(), True
@@ -71,8 +67,7 @@ class UnitOfWork:
                 self.changed.pop((row.run_id, row.number), None)
         if self._unread:
             self._unread, roots = False, [self.changed[key] for key in sorted(self.changed)]
-            if self.transaction.save_unread(roots, _ENDING) != len(roots):
-                raise Conflict
+            self.transaction.save_unread(roots, _ENDING)
         elif self.changed:
             self.transaction.save(list(self.changed.values()))
         if self.blobs:

@@ -17,7 +17,6 @@ from tplqueue._graph.identity import new_id
 from tplqueue._ledger.outcomes import name_of
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import Ledger
-from tplqueue._ledger.unit_of_work import Conflict
 from tplqueue._plugins.kernel import registry_of
 from tplqueue._worker.agenda import Agenda, Load, Plan, Timing
 from tplqueue._worker.heartbeat import Heartbeat
@@ -27,7 +26,7 @@ from tplqueue._worker.leases import Lease
 from tplqueue._worker.loader import Loader
 from tplqueue._worker.transaction import Request, Response, transact, went_through
 from tplqueue._worker.watchdog import Watchdog
-from tplqueue.contracts.errors import CacheUnavailable, SerializationError
+from tplqueue.contracts.errors import CacheUnavailable, Conflict, SerializationError
 from tplqueue.contracts.rows import JobRow
 
 _TICK = 0.25

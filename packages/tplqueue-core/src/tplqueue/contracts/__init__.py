@@ -3,9 +3,10 @@
 from tplqueue.contracts.cache import Cache, MarkKind, Transaction
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
+from tplqueue.contracts.errors import Conflict
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import RetrySpec, backing_off_with
-from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, Stage, Tally
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
 from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
 from tplqueue.contracts.values import Duration, label, limit, optional_limit, seconds, unknown
@@ -14,12 +15,14 @@ __all__ = [
     "MOST_BYTES",
     "BlobKey",
     "Cache",
+    "Conflict",
     "Duration",
     "JobKey",
     "JobRow",
     "MarkKind",
     "Middleware",
     "NewRun",
+    "ReadyPlace",
     "RetrySpec",
     "Scheduler",
     "Serializer",

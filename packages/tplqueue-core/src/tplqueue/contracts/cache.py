@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from tplqueue.contracts.errors import DuplicateKey
-from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, Stage, Tally
+from tplqueue.contracts.errors import Conflict, DuplicateKey
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, Stage, Tally
 
 MarkKind: TypeAlias = Literal["key", "cursor", "worker"]
 """A mark is a string stored under a queue, a kind and a name, with an optional time at which it expires."""
@@ -31,14 +31,24 @@ class Transaction(abc.ABC):
         """Return those of the rows that exist. With `lock`, first lock them, in the order of `keys`."""
 
     @abc.abstractmethod
-    def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None) -> list[JobRow]:
-        """Return a run's rows that are at one of `stages`, by number."""
+    def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None, *, after: int = -1) -> list[JobRow]:
+        """Return a run's rows that are at one of `stages` and have numbers above `after`, by number."""
 
     @abc.abstractmethod
-    def ready(self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool) -> list[JobRow]:
+    def ready(
+        self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool, after: ReadyPlace | None = None
+    ) -> list[JobRow]:
         """Return the first `READY` rows with these payload ids: by priority, highest first, sequence and number.
 
-        With `lock`, lock them, and pass over rows that are locked. The cost must not grow with the other rows.
+        With `lock`, lock them, and pass over rows that are locked. With `after`, return only rows later than that.
+        The cost must not grow with the other rows.
+        """
+
+    @abc.abstractmethod
+    def due(self, queue: str, until: float, limit: int) -> list[JobRow]:
+        """Return the first `DELAYED` rows with a `due_at` at or before `until`: by priority, highest first, and time.
+
+        The cost may grow with the number of distinct priorities, but not with the other rows, due or not.
         """
 
     @abc.abstractmethod
@@ -73,12 +83,17 @@ class Transaction(abc.ABC):
         """Do `save` for rows in which only `fields` have changed, alike in all. Override this only to be quicker."""
         self.save(rows)
 
-    def save_unread(self, roots: Sequence[JobRow], fields: tuple[str, ...]) -> int | None:
-        """Do `save_fields` for roots that were not read here, or return `None`. Override this only to be quicker.
+    def save_unread(self, roots: Sequence[JobRow], fields: tuple[str, ...]) -> None:
+        """Lock roots that were not read here, in this order, and do `save_fields`. Override this only to be quicker.
 
-        Lock them in this order, save those still `LEASED` with the same `token` and not `cancelled`, and count them.
+        Raise `Conflict` unless each is still `LEASED` with the same `token` and not `cancelled`. It may come from this
+        call, a later one or the commit, and the caller lets it end the transaction, so nothing is committed.
         """
-        return None
+        stored = self.get([(root.run_id, 0) for root in roots], lock=True)
+        held = {(row.run_id, row.token) for row in stored if row.stage is Stage.LEASED and not row.cancelled}
+        if any((root.run_id, root.token) not in held for root in roots):
+            raise Conflict
+        self.save([attrs.evolve(row, **{name: getattr(roots[0], name) for name in fields}) for row in stored])
 
     @abc.abstractmethod
     def delete(self, keys: Sequence[JobKey]) -> None:
@@ -87,6 +102,13 @@ class Transaction(abc.ABC):
     @abc.abstractmethod
     def read(self, keys: Sequence[BlobKey]) -> dict[BlobKey, bytes]:
         """Return those of the blobs that exist."""
+
+    @abc.abstractmethod
+    def read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
+        """Return the blobs of the longest prefix of `keys` that fits in `most_bytes`, and fetch no others.
+
+        It may be empty. A blob that is missing is `None`, and has no size.
+        """
 
     @abc.abstractmethod
     def write(self, blobs: Mapping[BlobKey, bytes]) -> None:

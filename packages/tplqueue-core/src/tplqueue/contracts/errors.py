@@ -50,6 +50,10 @@ class CacheUnavailable(CacheError):
     """A cache is locked, full or out of reach. That may pass, so a worker keeps trying."""
 
 
+class Conflict(TplqueueError):
+    """A row that was saved unread had changed. The transaction must be undone, and done again with rows read."""
+
+
 class RunNotFound(TplqueueError, LookupError):
     """The cache has no run with that id: it never had, or has deleted it."""
 

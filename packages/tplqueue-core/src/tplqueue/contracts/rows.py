@@ -8,6 +8,9 @@ import attrs
 JobKey: TypeAlias = tuple[str, int]
 """A run's id, and a job's number in that run. The root is number 0."""
 
+ReadyPlace: TypeAlias = tuple[int, int, int]
+"""A place in the order of ready jobs: a priority, a sequence and a number."""
+
 Part: TypeAlias = Literal["payload", "edges", "result", "error"]
 BlobKey: TypeAlias = tuple[str, int, Part]
 """A job's key, and which of its byte strings is meant. They are kept apart from the row, which changes often."""

@@ -53,11 +53,16 @@ RENAMED = {"token": "lease_token"}
 """Columns that are not named as their fields. Format 1 names `token` whenever it reads, adds or acknowledges a job, so
 its processes fail instead of misreading format 2."""
 
+IS_DELAYED = "(stage = 'delayed') IS TRUE"
+"""Worded so that a planner uses `jobs_delayed` for the statements that say just this, and no other index for them."""
+
 INDEXES = {
     # What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
     "jobs_ready": "jobs (queue, payload_id, priority DESC, sequence, number) WHERE stage = 'ready'",
-    # Delays, leases, arrivals, dead letters and retention; and, with the index above, every count.
+    # Delays, leases, arrivals, dead letters and retention; and, with `jobs_ready`, every count.
     "jobs_timed": "jobs (queue, stage, due_at) WHERE stage <> 'ready'",
+    # Which delayed jobs to make ready first, when many are due.
+    "jobs_delayed": f"jobs (queue, priority DESC, due_at) WHERE {IS_DELAYED}",
     # Unfinished runs: the head of each lane, and the count that capacity bounds.
     "runs_unfinished": "jobs (queue, lane, has_turn DESC, sequence) WHERE number = 0 AND finished_at IS NULL",
     "marks_expiring": "marks (queue, expires_at) WHERE expires_at IS NOT NULL",

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Sequence
 
 from tplqueue.contracts import Stage
-from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS, column
+from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS, IS_DELAYED, column
 
 ROW = ", ".join(f"j.{column(name)}" for name in COLUMNS)
 ALL_COLUMNS = ", ".join(map(column, COLUMNS))
@@ -18,7 +18,8 @@ OWN_COLUMNS = ("run_id", "number", "sequence", "id", "payload", "edges")
 ADDED_ALIKE = tuple(name for name in COLUMNS if name not in OWN_COLUMNS)
 SAVED_ALIKE = tuple(name for name in CHANGING_COLUMNS if name not in OWN_COLUMNS)
 READY_ORDER = "priority DESC, sequence, number"
-LARGE_BLOB = 32 * 2**10
+READY_AFTER = ("priority = $4 AND (sequence, number) > ($5, $6)", "priority < $4")
+"""What follows a place in that order, as two ranges of the index. One condition with OR would scan from the start."""
 
 
 class Statements(abc.ABC):
@@ -46,10 +47,6 @@ class Statements(abc.ABC):
         """An aggregate that gives a JSON array with an array of these columns for each row."""
 
     @abc.abstractmethod
-    def hex(self, column: str) -> str:
-        """Bytes as hex digits."""
-
-    @abc.abstractmethod
     def each(self, table: str, condition: str, lock: str = "") -> str:
         """A join that walks `b` and looks up the rows `j` of each item, never the reverse."""
 
@@ -62,14 +59,18 @@ class Statements(abc.ABC):
         """A delete of the rows `j` that `found`, a query from `FROM` on, yields. `key` is the table's."""
 
     @abc.abstractmethod
-    def ready_rows(self) -> str:
-        """A query for the first `$3` ready rows of queue `$1` with the payload ids `$2`."""
+    def ready_rows(self, after: bool) -> str:
+        """A query for the first `$3` ready rows of queue `$1` with the payload ids `$2`, perhaps in `READY_AFTER`."""
+
+    @abc.abstractmethod
+    def due_rows(self, delayed: str) -> str:
+        """A query for the first `$3` rows that are `delayed` and due by `$2`. `b` has their priorities, falling."""
 
     def __init__(self) -> None:
         jobs, blobs, marks = (self.prefix + table for table in ("jobs", "blobs", "marks"))
         batch, field, each = self.items("$1"), self.field, self.each
         has_key = f"j.run_id = {field(0, 'text')} AND j.number = {field(1, 'integer')}"
-        has_part = f"{has_key} AND j.part = {field(2, 'text')}"
+        self.blobs_of_batch = f"{batch} " + each(blobs, f"{has_key} AND j.part = {field(2, 'text')}")
         is_mark = "queue = $1 AND kind = $2 AND name = $3"
 
         self.get = self._rows(f"SELECT {ROW} FROM {batch} {each(jobs, has_key)}")
@@ -79,7 +80,15 @@ class Statements(abc.ABC):
             WHERE run_id = $1 AND number > $4 AND stage IN (SELECT value FROM {self.texts("$2")})
             ORDER BY number LIMIT $3
         """)
-        self.ready = self._rows(self.ready_rows())
+        self.ready = {after: self._rows(self.ready_rows(after)) for after in (False, True)}
+        delayed = f"queue = $1 AND {IS_DELAYED}"
+        priorities, highest = f"SELECT priority FROM {jobs} WHERE {delayed}", "ORDER BY priority DESC LIMIT 1"
+        self.due = self._rows(f"""
+            WITH RECURSIVE b (level) AS (
+                SELECT ({priorities} {highest})
+                UNION ALL SELECT ({priorities} AND priority < b.level {highest}) FROM b WHERE b.level IS NOT NULL
+            ) {self.due_rows(delayed)}
+        """)
         is_head = f"""j.number = 0 AND j.run_id = (
             SELECT run_id FROM {jobs} WHERE queue = $1 AND lane = b.value AND number = 0 AND finished_at IS NULL
             ORDER BY has_turn DESC, sequence LIMIT 1
@@ -108,10 +117,6 @@ class Statements(abc.ABC):
         self.delete_jobs = self.delete_found(jobs, "run_id, number", f"FROM {batch} {each(jobs, has_key)}")
         self.delete_blobs = self.delete_found(blobs, "run_id, number, part", f"FROM {batch} {each(blobs, has_key)}")
 
-        # Small blobs come as hex in the one answer. For a large one that holds only its key, and it is read alone.
-        small = f"CASE WHEN length(j.data) < {LARGE_BLOB} THEN {self.hex('j.data')} END"
-        self.read = f"SELECT {self.as_json(f'b.key, {small}')} FROM {batch} {each(blobs, has_part)}"
-        self.read_large = f"SELECT data FROM {blobs} WHERE run_id = $1 AND number = $2 AND part = $3"
         # `$2` is all the blobs joined, and each item says where in it to cut.
         self.write = f"""
             INSERT INTO {blobs} (run_id, number, part, data)

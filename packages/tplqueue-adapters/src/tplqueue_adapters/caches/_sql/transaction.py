@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import orjson
 
-from tplqueue.contracts import BlobKey, JobKey, JobRow, MarkKind, Stage, Tally, Transaction
+from tplqueue.contracts import BlobKey, Conflict, JobKey, JobRow, MarkKind, ReadyPlace, Stage, Tally, Transaction
 from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS
 from tplqueue_adapters.caches._sql.statements import ADDED_ALIKE, OWN_COLUMNS, SAVED_ALIKE, Statements
 
@@ -35,7 +35,8 @@ def to_json(value: object) -> str:
     return orjson.dumps(value).decode()
 
 
-def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Split items into batches that each suit one statement."""
     for start in range(0, len(items), _MOST_ROWS):
         yield items[start : start + _MOST_ROWS]
 
@@ -73,6 +74,15 @@ class SqlTransaction(Transaction):
         """Run a write, now or along with the next statement."""
         self._change(statement, *parameters)
 
+    def _change_all(self, count: int, statement: str, *parameters: object) -> None:
+        """Run an update, now or along with the next statement, and raise `Conflict` unless it changes `count` rows."""
+        if self._change(statement, *parameters) != count:
+            raise Conflict
+
+    @abc.abstractmethod
+    def _read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
+        """Do `read_some` for a batch."""
+
     def _begin_writing(self) -> None:
         """Get ready to lock rows."""
 
@@ -87,29 +97,37 @@ class SqlTransaction(Transaction):
         if lock and keys:
             self._begin_writing()
         statement = self.sql.get_locked if lock else self.sql.get
-        return [row for chunk in _chunks(keys) for row in self._rows(statement, to_json(chunk))]
+        return [row for chunk in chunks(keys) for row in self._rows(statement, to_json(chunk))]
 
-    def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None) -> list[JobRow]:
+    def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None, *, after: int = -1) -> list[JobRow]:
         rows: list[JobRow] = []
         while (most := min(_MOST_ROWS, (limit or _NO_LIMIT) - len(rows))) > 0:
-            page = self._rows(self.sql.of_run, run_id, to_json(stages), most, rows[-1].number if rows else -1)
+            page = self._rows(self.sql.of_run, run_id, to_json(stages), most, rows[-1].number if rows else after)
             rows += sorted(page, key=operator.attrgetter("number"))
             if len(page) < most:
                 break
         return rows
 
-    def ready(self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool) -> list[JobRow]:
-        rows = (self._ready_locked if lock else self._ready)(queue, to_json(payload_ids), limit)
+    def ready(
+        self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool, after: ReadyPlace | None = None
+    ) -> list[JobRow]:
+        rows = (self._ready_locked if lock else self._ready)(queue, to_json(payload_ids), limit, after)
         rows.sort(key=_ready_order)  # an aggregate promises no order
         rows.sort(key=operator.attrgetter("priority"), reverse=True)
         return rows
 
-    def _ready(self, queue: str, payload_ids: str, limit: int) -> list[JobRow]:
-        return self._rows(self.sql.ready, queue, payload_ids, limit)
+    def _ready(self, queue: str, payload_ids: str, limit: int, after: ReadyPlace | None) -> list[JobRow]:
+        return self._rows(self.sql.ready[after is not None], queue, payload_ids, limit, *after or ())
 
-    def _ready_locked(self, queue: str, payload_ids: str, limit: int) -> list[JobRow]:
+    def _ready_locked(self, queue: str, payload_ids: str, limit: int, after: ReadyPlace | None) -> list[JobRow]:
         self._begin_writing()
-        return self._ready(queue, payload_ids, limit)
+        return self._ready(queue, payload_ids, limit, after)
+
+    def due(self, queue: str, until: float, limit: int) -> list[JobRow]:
+        # Usually all that are due fit, and then no priority need be visited.
+        if len(rows := self.timed(queue, [Stage.DELAYED], until, limit + 1)) > limit:
+            rows = self._rows(self.sql.due, queue, float(until), limit)
+        return sorted(rows, key=lambda row: (-row.priority, row.due_at))
 
     def timed(
         self, queue: str, stages: Sequence[Stage], until: float | None, limit: int, *, latest: bool = False
@@ -121,24 +139,22 @@ class SqlTransaction(Transaction):
         return self._rows(self.sql.lane_heads, queue, to_json(lanes))
 
     def add(self, rows: Sequence[JobRow]) -> None:
-        for chunk in _chunks(self._write_alike(self.sql.add_alike, rows, _own, _added_alike)):
+        for chunk in chunks(self._write_alike(self.sql.add_alike, rows, _own, _added_alike)):
             self._write(self.sql.add, to_json(list(map(whole_row, chunk))))
 
     def save(self, rows: Sequence[JobRow]) -> None:
-        for chunk in _chunks(self._write_alike(self.sql.save_alike, rows, _own_saved, _saved_alike)):
+        for chunk in chunks(self._write_alike(self.sql.save_alike, rows, _own_saved, _saved_alike)):
             self._write(self.sql.save, to_json(list(map(_changes, chunk))))
 
     def save_fields(self, rows: Sequence[JobRow], fields: tuple[str, ...]) -> None:
-        for chunk in _chunks(rows):
+        for chunk in chunks(rows):
             values = (getattr(chunk[0], name) for name in fields)
             self._write(self.sql.save_fields(fields), to_json(list(map(_key, chunk))), *values)
 
-    def save_unread(self, roots: Sequence[JobRow], fields: tuple[str, ...]) -> int:
-        saved = 0
-        for chunk in _chunks(roots):
+    def save_unread(self, roots: Sequence[JobRow], fields: tuple[str, ...]) -> None:
+        for chunk in chunks(roots):
             values = (getattr(chunk[0], name) for name in fields)
-            saved += self._change(self.sql.save_unread(fields), to_json(list(map(_lease, chunk))), *values)
-        return saved
+            self._change_all(len(chunk), self.sql.save_unread(fields), to_json(list(map(_lease, chunk))), *values)
 
     def _write_alike(self, statement: str, rows: Sequence[JobRow], own: _Fields, shared: _Fields) -> list[JobRow]:
         """Write each large group of rows that are alike, and return the other rows."""
@@ -150,27 +166,27 @@ class SqlTransaction(Transaction):
             if len(group) < _WORTH_A_STATEMENT and len(groups) > 1:
                 others += group
                 continue
-            for chunk in _chunks(group):
+            for chunk in chunks(group):
                 self._write(statement, to_json(list(map(own, chunk))), *values)
         return others
 
     def delete(self, keys: Sequence[JobKey]) -> None:
-        for chunk in map(to_json, _chunks(keys)):
+        for chunk in map(to_json, chunks(keys)):
             self._write(self.sql.delete_jobs, chunk)
             self._write(self.sql.delete_blobs, chunk)
 
     def read(self, keys: Sequence[BlobKey]) -> dict[BlobKey, bytes]:
-        blobs = {}
-        for chunk in _chunks(keys):
-            for place, digits in self._list(self.sql.read, to_json(chunk)):
-                data = self._large_blob(*chunk[place]) if digits is None else bytes.fromhex(digits)
-                if data is not None:
-                    blobs[chunk[place]] = data
-        return blobs
+        return {key: data for key, data in zip(keys, self.read_some(keys, _NO_LIMIT), strict=True) if data is not None}
 
-    def _large_blob(self, *key: object) -> bytes | None:
-        data: bytes | None = self._value(self.sql.read_large, *key)
-        return data
+    def read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
+        blobs: list[bytes | None] = []
+        for chunk in chunks(keys) if most_bytes >= 0 else ():
+            found = self._read_some(chunk, most_bytes)
+            blobs += found
+            if len(found) < len(chunk):
+                break
+            most_bytes -= sum(map(len, filter(None, found)))
+        return blobs
 
     def write(self, blobs: Mapping[BlobKey, bytes]) -> None:
         for index, data in joined_blobs(blobs):

@@ -1,13 +1,14 @@
 """PostgreSQL's words for the shared statements, and those that only it needs."""
 
 from tplqueue_adapters.caches._sql.schema import FORMAT
-from tplqueue_adapters.caches._sql.statements import READY_ORDER, ROW, Statements
+from tplqueue_adapters.caches._sql.statements import READY_AFTER, READY_ORDER, ROW, Statements
 
 CHANNEL = "tplqueue"
 LOCK_CLASS = int.from_bytes(b"tplq")
 """The first half of every advisory lock's key."""
 CLOCK = "date_part('epoch', clock_timestamp())"
 NEWER_FORMAT = "tplqueue format "
+CONFLICT = "tplqueue will read these jobs and try again, since the number still leased is "
 
 
 class PostgresStatements(Statements):
@@ -29,15 +30,29 @@ class PostgresStatements(Statements):
 
     def __init__(self) -> None:
         super().__init__()
-        self.read_large = self.read_large.replace("data", self.hex("data"), 1)
-        # Looks at the first `$4` ready rows, and locks `$3` of them. Locking as it looks would hold rows of every
-        # payload id that it does not take. The answer also says how many it saw.
+        # A row for each blob that exists, with no data once they add up to more than `$2`. A size costs no fetch.
+        self.read_some = f"""
+            SELECT b.key, CASE WHEN sum(length(j.data)) OVER (ORDER BY b.key) <= $2::bigint THEN j.data END
+            FROM {self.blobs_of_batch}
+        """
+        self.ready_locked = {after: self._ready_locked(after) for after in (False, True)}
+
+    def _ready_locked(self, after: bool) -> str:
+        # Looks at as many ready rows as its last parameter says, and locks `$3` of them. Locking as it looks would hold
+        # rows of every payload id that it does not take. The answer also says how many it saw.
         unlocked = self.each("tplqueue.jobs", "j.ctid = b.place AND stage = 'ready'", self.skip_locked)
-        self.ready_locked = f"""
-            WITH b AS MATERIALIZED ({self._first_ready("j.ctid AS place", "$4")})
+        return f"""
+            WITH b AS MATERIALIZED ({self._first_ready("j.ctid AS place", "$7" if after else "$4", after)})
             SELECT json_build_array(
                 (SELECT count(*) FROM b), ({self._rows(f"SELECT {ROW} FROM b {unlocked} LIMIT $3")})
             )
+        """
+
+    def changing_all(self, update: str, count: str) -> str:
+        """An update that fails on the server, as `check_format` does, unless it changes `count` rows."""
+        return f"""
+            WITH changed AS ({update} RETURNING 1)
+            SELECT ('{CONFLICT}' || count(*))::integer FROM changed HAVING count(*) <> {count}
         """
 
     def items(self, parameter: str) -> str:
@@ -53,9 +68,6 @@ class PostgresStatements(Statements):
     def as_json(self, columns: str) -> str:
         return f"json_agg(json_build_array({columns}))"
 
-    def hex(self, column: str) -> str:
-        return f"encode({column}, 'hex')"
-
     def each(self, table: str, condition: str, lock: str = "") -> str:
         return f"CROSS JOIN LATERAL (SELECT ctid, * FROM {table} j WHERE {condition} OFFSET 0 {lock}) AS j"
 
@@ -66,13 +78,20 @@ class PostgresStatements(Statements):
     def delete_found(self, table: str, key: str, found: str) -> str:
         return f"DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT j.ctid {found}))"
 
-    def ready_rows(self) -> str:
-        return self._first_ready(ROW, "$3")
+    def ready_rows(self, after: bool) -> str:
+        return self._first_ready(ROW, "$3", after)
 
-    def _first_ready(self, columns: str, limit: str) -> str:
+    def _first_ready(self, columns: str, limit: str, after: bool) -> str:
         first = f"ORDER BY {READY_ORDER} LIMIT {limit}"
-        of_payload = f"queue = $1 AND stage = 'ready' AND payload_id = b.value {first}"
-        return f"SELECT {columns} FROM {self.texts('$2')} {self.each('tplqueue.jobs', of_payload)} {first}"
+        of_payload = "SELECT ctid, * FROM tplqueue.jobs WHERE queue = $1 AND stage = 'ready' AND payload_id = b.value"
+        ranges = " UNION ALL ".join(
+            f"({of_payload} AND {within} {first})" for within in (READY_AFTER if after else ["true"])
+        )
+        return f"SELECT {columns} FROM {self.texts('$2')} CROSS JOIN LATERAL ({ranges}) AS j {first}"
+
+    def due_rows(self, delayed: str) -> str:
+        of_priority = f"{delayed} AND priority = b.level AND due_at <= $2 ORDER BY due_at LIMIT $3"
+        return f"SELECT {ROW} FROM b {self.each('tplqueue.jobs', of_priority)} LIMIT $3"
 
 
 SQL = PostgresStatements()

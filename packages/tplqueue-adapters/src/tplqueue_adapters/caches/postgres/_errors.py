@@ -3,10 +3,12 @@
 import re
 
 import psycopg
+from psycopg.pq import DiagnosticField
+from psycopg.pq.abc import PGresult
 
 from tplqueue import CacheError, CacheUnavailable
 from tplqueue_adapters.caches._sql.formats import wrong_format
-from tplqueue_adapters.caches.postgres._dialect import NEWER_FORMAT
+from tplqueue_adapters.caches.postgres._dialect import CONFLICT, NEWER_FORMAT
 
 # Lost connections, rollbacks, full disks, shutdowns and I/O; a standby, an idle transaction ended, a lock not granted.
 _PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "55P03")
@@ -38,6 +40,12 @@ def from_driver(where: object, error: psycopg.Error) -> CacheError:
     """Translate one of psycopg's exceptions."""
     code = error.sqlstate or (None if isinstance(error, psycopg.OperationalError) else "")
     return explained(where, code, error.diag.message_primary or str(error), error.diag.source_function)
+
+
+def is_conflict(failure: PGresult) -> bool:
+    """Whether a statement failed on purpose, because a row that it was to change had changed."""
+    code, message = map(failure.error_field, (DiagnosticField.SQLSTATE, DiagnosticField.MESSAGE_PRIMARY))
+    return code == _BAD_CAST.encode() and CONFLICT.encode() in (message or b"")
 
 
 def is_mistake(error: CacheError) -> bool:

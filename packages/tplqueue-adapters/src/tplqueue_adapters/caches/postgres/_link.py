@@ -3,6 +3,7 @@
 It uses psycopg's libpq layer because a cursor cannot stop waiting for a server that has gone silent.
 """
 
+import itertools
 import selectors
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -12,11 +13,19 @@ from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
 from tplqueue import CacheError, CacheUnavailable
+from tplqueue.contracts import Conflict
 from tplqueue_adapters.caches.postgres._address import Address
-from tplqueue_adapters.caches.postgres._errors import explained, from_driver
+from tplqueue_adapters.caches.postgres._errors import explained, from_driver, is_conflict
 
 Command: TypeAlias = tuple[str, Sequence[object]]
 """A statement and its parameters."""
+
+
+class Binary(str):
+    """A statement whose answer is to come as raw bytes, and not as text."""
+
+    __slots__ = ()
+
 
 APPLICATION = "tplqueue"
 IDLE_LIMIT = 3.0
@@ -47,7 +56,7 @@ COMMIT: Command = ("COMMIT", ())
 
 
 class Link:
-    """A connection. After any error it is fit only to be closed."""
+    """A connection. After any error but `Conflict` it is fit only to be closed."""
 
     def __init__(self, address: Address, timeout: float) -> None:
         self.direct = False
@@ -57,6 +66,7 @@ class Link:
         self._address = address
         self._timeout = timeout
         self._prepared: dict[str, bytes] = {}
+        self._names = (b"s%d" % number for number in itertools.count())
         self._connection = address.connect(timeout)
         self._wire = self._connection.pgconn
         self._selector = _Selector()
@@ -91,7 +101,7 @@ class Link:
         The server may stay silent for `patience` times the timeout.
         """
         try:
-            wanted = [flag for command in commands for flag in self._send(*command)]
+            preparing = [each for command in commands for each in self._send(*command)]
             self._wire.pipeline_sync()
             results = self._receive(self._timeout * patience)
         except psycopg.Error as error:
@@ -99,23 +109,32 @@ class Link:
                 cause = self._wire.error_message.decode(errors="replace")
                 raise explained(self._address, None, f"the connection was lost: {cause}") from None
             raise from_driver(self._address, error) from None
-        return [result for result, flag in zip(results, wanted, strict=True) if flag]
+        answers = []
+        for result, statement in zip(results, preparing, strict=True):
+            if statement is None:
+                answers.append(result)
+            elif result.status == ExecStatus.PIPELINE_ABORTED:
+                del self._prepared[statement]
+        if any(answer.status == ExecStatus.FATAL_ERROR for answer in answers):
+            raise Conflict
+        return answers
 
-    def _send(self, statement: str, parameters: Sequence[object]) -> tuple[bool, ...]:
-        """Queue a command, and return for each result that will come whether it is the command's own."""
+    def _send(self, statement: str, parameters: Sequence[object]) -> tuple[str | None, ...]:
+        """Queue a command, and return for each result that will come the statement that it prepares, if any."""
+        answer = Format.BINARY if isinstance(statement, Binary) else Format.TEXT
         values = [p if p is None or isinstance(p, bytes) else _as_text(p) for p in parameters]
         formats = [Format.BINARY if isinstance(p, bytes) else Format.TEXT for p in parameters]
         if (name := self._prepared.get(statement)) is not None:
-            self._wire.send_query_prepared(name, values, formats)
-            return (True,)
+            self._wire.send_query_prepared(name, values, formats, answer)
+            return (None,)
         types = [_BYTEA if isinstance(p, bytes) else 0 for p in parameters]
         if not self.direct:
-            self._wire.send_query_params(statement.encode(), values, types, formats)
-            return (True,)
-        name = self._prepared[statement] = b"s%d" % len(self._prepared)
+            self._wire.send_query_params(statement.encode(), values, types, formats, answer)
+            return (None,)
+        name = self._prepared[statement] = next(self._names)
         self._wire.send_prepare(name, statement.encode(), types)
-        self._wire.send_query_prepared(name, values, formats)
-        return (False, True)
+        self._wire.send_query_prepared(name, values, formats, answer)
+        return (statement, None)
 
     def _receive(self, timeout: float) -> list[PGresult]:
         wire = self._wire
@@ -130,7 +149,7 @@ class Link:
                 continue
             if result.status == ExecStatus.PIPELINE_SYNC:
                 return results
-            if result.status == ExecStatus.FATAL_ERROR:
+            if result.status == ExecStatus.FATAL_ERROR and not is_conflict(result):
                 raise self._failure(result)
             results.append(result)
 

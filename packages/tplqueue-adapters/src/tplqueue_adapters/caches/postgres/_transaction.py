@@ -7,16 +7,17 @@ from collections.abc import Sequence
 import orjson
 from psycopg.pq.abc import PGresult
 
-from tplqueue.contracts import JobRow, Tally
+from tplqueue.contracts import BlobKey, Conflict, JobRow, ReadyPlace, Tally
 from tplqueue_adapters.caches._sql.transaction import SqlTransaction, to_json
 from tplqueue_adapters.caches.postgres._dialect import SQL, PostgresStatements
-from tplqueue_adapters.caches.postgres._link import COMMIT, IDLE_LIMIT, Command, Link, first_value
+from tplqueue_adapters.caches.postgres._link import COMMIT, IDLE_LIMIT, Binary, Command, Link, first_value
 
 _STRIPES = 256  # lanes share this many locks, since the server's table of them is small
 _MOST_UNSENT = 4 * 2**20
 _BYTES_A_SECOND = 4 * 2**20  # a pace at which even a crowded process gets through rows
 _BLOB_DISCOUNT = 4  # blobs are only copied
 _COUNTING_PATIENCE = 20
+_READ_SOME = Binary(SQL.read_some)
 
 
 class PostgresTransaction(SqlTransaction):
@@ -57,13 +58,20 @@ class PostgresTransaction(SqlTransaction):
         self.sound = False
         if self._answered_at is None:
             begin = [*self._link.begin, (SQL.check_format, ())]
-            *results, clock = self._link.exchange([*begin, *commands, (SQL.now, ())], self._patience)
+            *results, clock = self._exchange([*begin, *commands, (SQL.now, ())])
             self._clock_offset = float(first_value(clock) or "") - time.monotonic()
         else:
             self._longest_pause = max(self._longest_pause, time.monotonic() - self._answered_at)
-            results = self._link.exchange(commands, self._patience)
+            results = self._exchange(commands)
         self.sound, self._answered_at = True, time.monotonic()
         return results
+
+    def _exchange(self, commands: Sequence[Command]) -> list[PGresult]:
+        try:
+            return self._link.exchange(commands, self._patience)
+        except Conflict:
+            self.sound, self._answered_at = True, time.monotonic()
+            raise
 
     def _outgrows_limit(self, size: float) -> bool:
         """Note bytes that go either way, and return whether the server must be told to allow longer pauses."""
@@ -87,18 +95,27 @@ class PostgresTransaction(SqlTransaction):
     def _ask(self, statement: str, parameters: Sequence[object]) -> PGresult:
         return self._flush(extend=self._queue(statement, parameters))[-1]
 
-    def _value(self, statement: str, *parameters: object, discount: int = 1) -> bytes | None:
+    def _value(self, statement: str, *parameters: object) -> bytes | None:
         value = first_value(self._ask(statement, parameters))
-        if self._outgrows_limit(len(value or b"") / discount):
+        if self._outgrows_limit(len(value or b"")):
             self._flush(extend=True)
         return value
 
     def _change(self, statement: str, *parameters: object) -> int:
         return self._ask(statement, parameters).command_tuples or 0
 
-    def _large_blob(self, *key: object) -> bytes | None:
-        digits = self._value(SQL.read_large, *key, discount=2 * _BLOB_DISCOUNT)
-        return None if digits is None else bytes.fromhex(digits.decode())
+    def _change_all(self, count: int, statement: str, *parameters: object) -> None:
+        self._write(SQL.changing_all(statement, f"${len(parameters) + 1}"), *parameters, count)
+
+    def _read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
+        result = self._ask(_READ_SOME, (to_json(keys), most_bytes))
+        found = {
+            int.from_bytes(result.get_value(row, 0) or b""): result.get_value(row, 1) for row in range(result.ntuples)
+        }
+        if self._outgrows_limit(sum(map(len, filter(None, found.values()))) / _BLOB_DISCOUNT):
+            self._flush(extend=True)
+        fitting = min((place for place, data in found.items() if data is None), default=len(keys))
+        return list(map(found.get, range(fitting)))
 
     def commit(self) -> None:
         """Send what is left, and commit."""
@@ -117,10 +134,10 @@ class PostgresTransaction(SqlTransaction):
             self._flush()
         return time.monotonic() + self._clock_offset
 
-    def _ready_locked(self, queue: str, payload_ids: str, limit: int) -> list[JobRow]:
+    def _ready_locked(self, queue: str, payload_ids: str, limit: int, after: ReadyPlace | None) -> list[JobRow]:
         window = limit + 64
         while True:
-            seen, found = self._list(SQL.ready_locked, queue, payload_ids, limit, window)
+            seen, found = self._list(SQL.ready_locked[bool(after)], queue, payload_ids, limit, *after or (), window)
             if seen < window or len(found or ()) == limit:
                 return [JobRow(*fields) for fields in found or ()]
             window *= 4  # other workers are taking those that we saw

@@ -2,7 +2,9 @@
 
 import functools
 
-from tplqueue_adapters.caches._sql.statements import READY_ORDER, ROW, Statements
+from tplqueue_adapters.caches._sql.statements import READY_AFTER, READY_ORDER, ROW, Statements
+
+_LARGE_BLOB = 32 * 2**10
 
 
 class SqliteStatements(Statements):
@@ -12,6 +14,14 @@ class SqliteStatements(Statements):
     # RETURNING and a batch each cost a temporary table, which for a few rows is most of the work.
     next_sequence = "UPDATE counter SET last = last + $1; SELECT last FROM counter"
     get_one = f"SELECT {ROW} FROM jobs j WHERE run_id = ? AND number = ?"
+    read_large = "SELECT data FROM blobs WHERE run_id = $1 AND number = $2 AND part = $3"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blob_sizes = f"SELECT {self.as_json('b.key, length(j.data)')} FROM {self.blobs_of_batch}"
+        # Small blobs come as hex in the one answer. For a large one that holds only its place, and it is read alone.
+        small = f"CASE WHEN length(j.data) < {_LARGE_BLOB} THEN hex(j.data) END"
+        self.read = f"SELECT {self.as_json(f'b.key, {small}')} FROM {self.blobs_of_batch}"
 
     def items(self, parameter: str) -> str:
         return f"jsonb_each({parameter}) AS b"
@@ -24,9 +34,6 @@ class SqliteStatements(Statements):
     def as_json(self, columns: str) -> str:
         return f"json_group_array(json_array({columns}))"
 
-    def hex(self, column: str) -> str:
-        return f"hex({column})"
-
     def each(self, table: str, condition: str, lock: str = "") -> str:
         return f"CROSS JOIN {table} j ON {condition}"  # SQLite never reorders a CROSS JOIN
 
@@ -37,14 +44,25 @@ class SqliteStatements(Statements):
         # Without the outer query, one with a LIMIT makes SQLite read the whole table.
         return f"DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM (SELECT {key} {found}))"
 
-    def ready_rows(self) -> str:
+    def ready_rows(self, after: bool) -> str:
         # SQLite leaves each payload id's part of the index as soon as it cannot improve on the rows it has.
-        return f"""
+        ranges = [
+            f"""
             SELECT {ROW} FROM (
                 SELECT run_id, number FROM jobs INDEXED BY jobs_ready
-                WHERE queue = $1 AND stage = 'ready' AND payload_id IN (SELECT value FROM jsonb_each($2))
+                WHERE queue = $1 AND stage = 'ready' AND payload_id IN (SELECT value FROM jsonb_each($2)) AND {within}
                 ORDER BY {READY_ORDER} LIMIT $3
             ) AS first CROSS JOIN jobs j WHERE j.run_id = first.run_id AND j.number = first.number
+            """
+            for within in (READY_AFTER if after else ["true"])
+        ]
+        return f"SELECT * FROM ({' UNION ALL '.join(ranges)}) ORDER BY {READY_ORDER} LIMIT $3" if after else ranges[0]
+
+    def due_rows(self, delayed: str) -> str:
+        return f"""
+            SELECT {ROW} FROM jobs j INDEXED BY jobs_delayed
+            WHERE {delayed} AND priority IN (SELECT level FROM b) AND due_at <= $2
+            ORDER BY priority DESC, due_at LIMIT $3
         """
 
 

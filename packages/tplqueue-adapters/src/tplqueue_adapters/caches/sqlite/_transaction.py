@@ -1,14 +1,16 @@
 """A transaction on SQLite."""
 
+import bisect
+import itertools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tplqueue.contracts import BlobKey, JobKey, JobRow
+from tplqueue.contracts import BlobKey, JobKey, JobRow, ReadyPlace
 from tplqueue_adapters.caches._sql.formats import wrong_format
 from tplqueue_adapters.caches._sql.schema import FORMAT
 from tplqueue_adapters.caches._sql.statements import ALL_COLUMNS
-from tplqueue_adapters.caches._sql.transaction import SqlTransaction, whole_row
+from tplqueue_adapters.caches._sql.transaction import SqlTransaction, chunks, to_json, whole_row
 from tplqueue_adapters.caches.sqlite._connection import Connection
 from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered, with_values
 from tplqueue_adapters.caches.sqlite._lone import SPARE_NUMBERS
@@ -73,6 +75,21 @@ class SqliteTransaction(SqlTransaction):
         else:
             super().add(rows)
 
+    def _read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
+        sizes = dict(self._list(self.sql.blob_sizes, to_json(keys)))
+        totals = list(itertools.accumulate(sizes.get(place, 0) for place in range(len(keys))))
+        fitting = keys[: bisect.bisect_right(totals, most_bytes)]
+        return list(map(self.read(fitting).get, fitting))
+
+    def read(self, keys: Sequence[BlobKey]) -> dict[BlobKey, bytes]:
+        blobs = {}
+        for chunk in chunks(keys):
+            for place, digits in self._list(self.sql.read, to_json(chunk)):
+                data = self._value(self.sql.read_large, *chunk[place]) if digits is None else bytes.fromhex(digits)
+                if data is not None:
+                    blobs[chunk[place]] = data
+        return blobs
+
     def write(self, blobs: Mapping[BlobKey, bytes]) -> None:
         if 0 < len(blobs) <= 2 * _FEW:
             self._insert(_WRITE, [(*key, data) for key, data in blobs.items()], _OVERWRITE)
@@ -83,12 +100,14 @@ class SqliteTransaction(SqlTransaction):
         self._begin_writing()
         self._connection.run(with_values(insert, len(rows), len(rows[0]), on_conflict), sum(rows, ()))
 
-    def ready(self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool) -> list[JobRow]:
+    def ready(
+        self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool, after: ReadyPlace | None = None
+    ) -> list[JobRow]:
         if lock and not self.writing:
-            if not super().ready(queue, payload_ids, 1, lock=False):
+            if not super().ready(queue, payload_ids, 1, lock=False, after=after):
                 return []
             self._begin_writing()
-        return super().ready(queue, payload_ids, limit, lock=lock)
+        return super().ready(queue, payload_ids, limit, lock=lock, after=after)
 
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:
         self._begin_writing()

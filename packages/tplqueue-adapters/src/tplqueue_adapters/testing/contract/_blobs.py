@@ -67,3 +67,16 @@ class Blobs(Topic):
             transaction.save([row("a", 10, attempts=1)])
             transaction.delete([("a", 1)])
         assert _read(store, *kept, *gone) == kept
+
+    def test_read_some_gives_the_longest_prefix_that_fits(self, store: Cache) -> None:
+        blobs = [b"abc", None, b"", bytes(range(256)) * 400, None, b"z", None]
+        keys: list[BlobKey] = [("a", 9 - place, "result") for place in range(len(blobs))]
+        with store.transaction() as transaction:
+            transaction.write({key: data for key, data in zip(keys, blobs, strict=True) if data is not None})
+        with store.transaction() as transaction:
+            for most_bytes, count in {-1: 0, 0: 0, 2: 0, 3: 3, 102_402: 3, 102_403: 5, 102_404: 7, 2**40: 7}.items():
+                assert transaction.read_some(keys, most_bytes) == blobs[:count]
+            assert transaction.read_some(keys[1:], 0) == [None, b""]
+            assert transaction.read_some([keys[0]] * 3, 8) == [b"abc"] * 2
+            assert transaction.read_some([keys[0]] * 12_000, 33_001) == [b"abc"] * 11_000
+            assert transaction.read_some([], 9) == []

@@ -43,6 +43,37 @@ class Finders(Topic):
             assert [job.number for job in transaction.of_run("a", wanted, 3)] == [0, 2, 10]
             assert transaction.of_run("a", [Stage.BLOCKED], 1) == [row("a", 1, stage=Stage.BLOCKED)]
             assert transaction.of_run("missing", wanted, None) == []
+            assert [job.number for job in transaction.of_run("a", wanted, None, after=0)] == [2, 10, 300]
+            assert [job.number for job in transaction.of_run("a", wanted, 1, after=9)] == [10]
+            assert transaction.of_run("a", wanted, None, after=300) == []
+
+    @pytest.mark.parametrize("lock", [False, True])
+    def test_ready_goes_on_after_a_place_whether_or_not_a_row_is_there(self, store: Cache, lock: bool) -> None:
+        places = [(priority, sequence, number) for priority in (5, 0, -5) for sequence in (2, 4) for number in (0, 2)]
+        rows = [
+            row(f"{priority}/{sequence}", number, priority=priority, sequence=sequence, payload_id="pps"[at % 3])
+            for at, (priority, sequence, number) in enumerate(places)
+        ]
+        add(store, *reversed(rows))
+        afters = {place: at + 1 for at, place in enumerate(places)}
+        afters |= {(9, 9, 9): 0, (5, 2, 2**31 - 1): 2, (1, 0, 0): 4, (0, 3, 0): 6, (0, 4, 1): 7, (-9, 0, 0): 12}
+        with store.transaction() as transaction:
+            for after, skipped in afters.items():
+                for limit in (1, 3, 99):
+                    assert transaction.ready(QUEUE, ["p", "s"], limit, lock=lock, after=after) == rows[skipped:][:limit]
+
+    def test_due_gives_delayed_rows_by_priority_and_then_by_time(self, store: Cache) -> None:
+        times = [(7, 10.0), (0, 1.0), (0, 2.5), (0, 9.0), (-3, 0.5), (-3, 4.0)]
+        due = [row(f"{9 - at}", stage=Stage.DELAYED, priority=p, due_at=time) for at, (p, time) in enumerate(times)]
+        later = [row(f"later{p}", stage=Stage.DELAYED, priority=p, due_at=10.5) for p in (9, 7, 3, 0, -9)]
+        leased = row("leased", stage=Stage.LEASED, priority=8, due_at=1.0)
+        add(store, *later, *reversed(due), leased, row("far", stage=Stage.DELAYED, queue="other", due_at=1.0))
+        with store.transaction() as transaction:
+            for limit in range(1, 8):
+                assert transaction.due(QUEUE, 10.0, limit) == due[:limit]
+            assert transaction.due(QUEUE, 0.25, 9) == []
+            transaction.save([row("9", priority=7)])
+            assert transaction.due(QUEUE, 10.0, 2) == due[1:3]
 
     @pytest.mark.parametrize("lock", [False, True])
     def test_ready_goes_by_priority_sequence_and_number_across_payload_ids(self, store: Cache, lock: bool) -> None:

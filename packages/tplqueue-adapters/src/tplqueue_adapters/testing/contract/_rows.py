@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import pytest
 
-from tplqueue.contracts import Cache, Stage
+from tplqueue.contracts import Cache, Conflict, JobRow, Stage
 from tplqueue_adapters.testing.contract._support import AWKWARD, LONGEST_LABEL, QUEUE, Topic, add, fetch, key_of, row
 
 # No two alike, so that a pair of swapped columns shows.
@@ -76,21 +76,37 @@ class Rows(Topic):
             transaction.save_fields(list(map(attrs.evolve, changed)), tuple(lease))
         assert fetch(store, *(("a", number) for number in range(4))) == [row("a"), *changed, row("a", 3, size=3)]
 
-    def test_save_unread_saves_only_roots_that_are_still_held_or_else_declines(self, store: Cache) -> None:
-        held: dict[str, Any] = {"stage": Stage.LEASED, "token": "mine"}
-        others: list[dict[str, Any]] = [
-            {"token": "theirs"},
-            {"token": None},
-            {"cancelled": True},
-            {"stage": Stage.FAILED},
-        ]
-        stored = [row(name, **held | other) for name, other in zip("abcde", [{}, *others], strict=True)]
-        add(store, *map(attrs.evolve, stored))
-        ended = [row(name, stage=Stage.SUCCEEDED, token="mine", attempts=1) for name in "abcdef"]
+    def test_save_unread_saves_the_fields_of_roots_that_are_still_held(self, store: Cache) -> None:
+        add(store, *(row(name, stage=Stage.LEASED, token=name, size=7) for name in "ab"))
+        ended = [row(name, stage=Stage.SUCCEEDED, token=name, attempts=1, size=7) for name in "ab"]
         with store.transaction() as transaction:
-            saved = transaction.save_unread(list(map(attrs.evolve, ended)), ("stage", "attempts"))
-        assert saved in (None, 1)
-        assert fetch(store, *map(key_of, ended)) == (stored if saved is None else [ended[0], *stored[1:]])
+            transaction.save_unread(list(map(attrs.evolve, ended)), ("stage", "attempts"))
+            assert transaction.get([("a", 0)], lock=False) == ended[:1]
+        assert fetch(store, *map(key_of, ended)) == ended
+
+    @pytest.mark.parametrize("asks_more", [False, True])
+    @pytest.mark.parametrize(
+        "change", [{"token": "theirs"}, {"token": None}, {"cancelled": True}, {"stage": Stage.OVERDUE}, {"run_id": "z"}]
+    )
+    def test_save_unread_commits_nothing_if_a_root_is_no_longer_held(
+        self, store: Cache, change: dict[str, Any], asks_more: bool
+    ) -> None:
+        held = [row(name, stage=Stage.LEASED, token="mine") for name in "ab"]
+        stored = [held[0], attrs.evolve(held[1], **change)]
+        add(store, *map(attrs.evolve, stored))
+
+        def end(roots: list[JobRow]) -> None:
+            with store.transaction() as transaction:
+                transaction.add([row("new")])
+                transaction.save_unread([attrs.evolve(root, stage=Stage.SUCCEEDED) for root in roots], ("stage",))
+                if asks_more:
+                    transaction.ready(QUEUE, ["p"], 1, lock=True)
+
+        with pytest.raises(Conflict):
+            end(held)
+        assert fetch(store, *map(key_of, stored), ("new", 0)) == stored
+        end(held[:1])
+        assert [job.stage for job in fetch(store, ("a", 0), ("new", 0))] == [Stage.SUCCEEDED, Stage.READY]
 
     def test_save_can_clear_every_field_again(self, store: Cache) -> None:
         add(store, row("a", **_CHANGES))
