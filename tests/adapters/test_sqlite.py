@@ -1,3 +1,4 @@
+import contextlib
 import random
 import shutil
 from pathlib import Path
@@ -185,6 +186,15 @@ def test_a_lock_that_is_held_too_long_stops_writes_but_not_reads(path):
     stored.append(client.enqueue(Note()))
     cache.close()
     assert sound_runs(path) == sorted(stored)
+
+
+def test_the_wait_for_a_shared_connection_ends_with_the_timeout(path):
+    with contextlib.closing(SqliteCache(path, timeout=0.05)) as cache, contextlib.ExitStack() as held:
+        cache.open(create=True)
+        for _ in range(32):
+            held.enter_context(cache.transaction())
+        with pytest.raises(CacheUnavailable, match="locked"):
+            held.enter_context(cache.transaction())
 
 
 def test_looking_for_work_that_is_not_there_takes_no_lock(path):

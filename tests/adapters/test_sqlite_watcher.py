@@ -1,4 +1,4 @@
-"""How a worker on SQLite hears of other processes' commits."""
+"""How a worker on SQLite hears that its queue has been notified."""
 
 import contextlib
 import errno
@@ -9,13 +9,12 @@ import sys
 import threading
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
-import apsw
 import pytest
 
-from tests.adapters.sqlite_helpers import make_store, on_connect
+from tests.adapters.sqlite_helpers import Note, client_at, make_store
 from tplqueue_adapters.caches.sqlite import SqliteCache, _watcher
+from tplqueue_adapters.caches.sqlite._wake_file import WakeFile
 
 PATIENCE = 30
 HOUR = 3600
@@ -24,32 +23,23 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 
 
 class Watching:
-    """A watcher whose clock can be moved on, so that only a write ends its doze."""
+    """A watcher that dozes for an hour, so that only a write ends its doze."""
 
     def __init__(self, path):
-        self.path, self.woken, self.looks, self.ahead = path, threading.Event(), 0, 0
+        self.path, self.woken, self.looks = path, threading.Event(), 0
 
     @contextlib.contextmanager
     def started(self, path=None):
-        with on_connect(self.count_looks), SqliteCache(path or self.path).watch("default", self.woken.set):
+        with SqliteCache(path or self.path).watch("default", self.woken.set):
             assert self.woken.wait(PATIENCE)  # its first look
             yield
-
-    def count_looks(self, connection):
-        def trace(_cursor, statement, _bindings):
-            self.looks += "data_version" in statement
-            return True
-
-        connection.exec_trace = trace
 
     def fall_asleep(self):
         deadline, before = time.monotonic() + PATIENCE, None
         while self.looks != before:
             assert time.monotonic() < deadline, "it never stops looking"
             before = self.looks
-            for _ in range(20):
-                self.ahead += HOUR
-                time.sleep(0.01)
+            time.sleep(0.1)
 
     def hears_a_commit(self):
         self.woken.clear()
@@ -59,10 +49,14 @@ class Watching:
 
 @pytest.fixture
 def watching(tmp_path, monkeypatch):
-    watching = Watching(tmp_path / "jobs.db")
+    watching, read = Watching(tmp_path / "jobs.db"), WakeFile.read
     make_store(watching.path)
-    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + watching.ahead, sleep=time.sleep)
-    monkeypatch.setattr(_watcher, "time", clock)
+
+    def counted(file):
+        watching.looks += 1
+        return read(file)
+
+    monkeypatch.setattr(WakeFile, "read", counted)
     monkeypatch.setattr(_watcher, "_LONGEST_DOZE", HOUR)
     return watching
 
@@ -73,7 +67,7 @@ def test_a_watcher_is_woken_by_another_connections_commit(watching):
 
 
 @on_linux
-def test_an_idle_watcher_stops_looking_until_the_log_is_written_to(watching):
+def test_an_idle_watcher_stops_looking_until_a_queue_is_notified(watching):
     with watching.started():
         for _ in range(2):
             watching.fall_asleep()
@@ -122,34 +116,71 @@ def test_a_watcher_that_is_refused_an_inotify_goes_on_looking(watching, monkeypa
     monkeypatch.setattr(_watcher, "Inotify", refuse)
     with watching.started():
         assert refused.wait(PATIENCE)
-        watching.ahead += HOUR
         assert watching.hears_a_commit()
 
 
-class SlowToSync(apsw.VFS):
-    def __init__(self):
-        super().__init__("slow-to-sync", "")
+def test_a_commit_wakes_only_the_queue_that_it_notified(watching):
+    other = threading.Event()
+    with SqliteCache(watching.path).watch("other", other.set):
+        assert other.wait(PATIENCE)
+        other.clear()
+        with SqliteCache(watching.path).watch("default", watching.woken.set):
+            for _ in range(3):
+                assert watching.hears_a_commit()
+            assert not other.is_set()
+        with client_at(watching.path, queue="other") as client:
+            client.enqueue(Note())
+        assert other.wait(PATIENCE)
 
-    def xOpen(self, name, flags):
-        return SlowFile("", name, flags)
+
+def test_a_job_enqueued_alone_wakes_its_queue(watching):
+    with watching.started(), client_at(watching.path) as client:
+        for _ in range(3):
+            watching.woken.clear()
+            client.enqueue(Note())
+            assert watching.woken.wait(PATIENCE)
 
 
-class SlowFile(apsw.VFSFile):
-    def xSync(self, flags):
-        time.sleep(0.05)
-        super().xSync(flags)
+def test_a_watcher_goes_on_hearing_after_another_process_has_stopped_watching(watching):
+    script = (
+        "import sys; from tplqueue_adapters.caches.sqlite import SqliteCache\n"
+        "with SqliteCache(sys.argv[1]).watch('default', int): pass"
+    )
+    with watching.started():
+        watching.woken.clear()
+        subprocess.run([sys.executable, "-c", script, watching.path], check=True)
+        assert watching.woken.wait(PATIENCE)  # for whatever it missed while there was no wake file
+        assert watching.hears_a_commit()
+    assert [path.name for path in watching.path.parent.iterdir()] == ["jobs.db"]
+
+
+def test_whoever_may_write_to_the_store_may_wake_its_workers(watching):
+    watching.path.chmod(0o666)
+    with watching.started():
+        assert Path(f"{watching.path}-wake").stat().st_mode == watching.path.stat().st_mode
+
+
+def test_a_wake_file_that_cannot_be_written_fails_no_enqueue(watching):
+    Path(f"{watching.path}-wake").mkdir()
+    assert len(make_store(watching.path)) == 1
 
 
 @on_linux
-def test_a_commit_that_shows_long_after_its_last_write_is_noticed(watching):
-    with watching.started():
-        watching.fall_asleep()
-        watching.woken.clear()
-        vfs = SlowToSync()
-        with contextlib.closing(apsw.Connection(str(watching.path), vfs="slow-to-sync")) as connection:
-            connection.execute("PRAGMA synchronous = FULL; UPDATE counter SET last = last + 1")
-            assert watching.woken.wait(PATIENCE)
-        vfs.unregister()
+def test_many_queues_on_one_file_take_one_thread_and_few_descriptors(watching):
+    def descriptors():
+        return len(list(Path("/proc/self/fd").iterdir()))
+
+    threads, before = set(threading.enumerate()), descriptors()
+    with contextlib.ExitStack() as block:
+        for number in range(50):
+            cache = block.enter_context(contextlib.closing(SqliteCache(watching.path)))
+            cache.open(create=False)
+            block.enter_context(cache.watch(f"queue-{number}", int))
+            with cache.transaction() as transaction:
+                transaction.next_sequence(1)
+        assert len(set(threading.enumerate()) - threads) == 1
+        assert descriptors() - before < 15
+    assert descriptors() <= before
 
 
 @on_linux

@@ -1,11 +1,13 @@
 """Connections, shared between threads and kept out of forked children."""
 
 import ctypes
+import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar, cast
 
 
 class Connection(Protocol):
@@ -57,10 +59,18 @@ class Pool(Generic[C]):
 
     def take(self) -> C:
         """Borrow a connection."""
+        return cast("C", self.take_within(math.inf))
+
+    def take_within(self, seconds: float) -> C | None:
+        """Borrow a connection, unless none comes free in time."""
         self._notice_fork()
         with self._lock:
+            deadline = None
             while self._paused or self._lent >= self._most:
-                self._wait()
+                deadline = deadline or time.monotonic() + seconds
+                if (left := deadline - time.monotonic()) <= 0:
+                    return None
+                self._wait(left)
             self._lent += 1
             if self._idle:
                 return self._idle.pop()
@@ -99,10 +109,10 @@ class Pool(Generic[C]):
         if self._waiting:
             self._changed.notify_all()
 
-    def _wait(self) -> None:
+    def _wait(self, seconds: float = math.inf) -> None:
         self._waiting += 1
         try:
-            self._changed.wait()
+            self._changed.wait(min(seconds, 3600))
         finally:
             self._waiting -= 1
 

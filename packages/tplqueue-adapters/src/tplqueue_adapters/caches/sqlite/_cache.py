@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import os
-import threading
 import time
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -21,38 +20,30 @@ from tplqueue_adapters.caches.sqlite._opening import (
     connect_to_file,
     connect_to_memory,
     explained,
-    locked,
 )
+from tplqueue_adapters.caches.sqlite._sharing import Shared
 from tplqueue_adapters.caches.sqlite._transaction import SqliteTransaction
 from tplqueue_adapters.caches.sqlite._url import located, path_in
-from tplqueue_adapters.caches.sqlite._watcher import Watcher
+from tplqueue_adapters.caches.sqlite._wake_file import WakeFile
+from tplqueue_adapters.caches.sqlite._watcher import watching
 
-_CONNECTIONS = 8
+_CONNECTIONS = 32  # for each store in a process; one takes up to four descriptors
 
 
 class _Sqlite(Cache):
     def __init__(self, where: Path | str, pool: Pool[Connection], timeout: float) -> None:
         self._where = where
-        self._pool = pool
+        self._shared = Shared(where, pool, timeout)
         self._timeout = timeout
         self._clock: Callable[[], float] = time.time
-        self._turns: dict[object, threading.Lock] = {}
         self._watchers: dict[object, tuple[str, Callable[[], None]]] = {}
-
-    def _wait_for_turn(self) -> "threading.Lock":
-        """Queue behind this process's other writers, which is quicker than polling the file's lock."""
-        # A lock from before a fork may be held for ever, and one from before gevent's patches blocks every greenlet.
-        era = os.getpid(), threading.Lock
-        turn = self._turns.get(era) or self._turns.setdefault(era, threading.Lock())
-        if not turn.acquire(True, self._timeout):
-            raise locked(self._where, self._timeout)
-        return turn
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Transaction]:
+        shared = self._shared
         try:
-            connection = self._pool.take()
-            transaction = SqliteTransaction(connection, self._where, self._wait_for_turn, self._clock)
+            connection = shared.take()
+            transaction = SqliteTransaction(connection, self._where, shared.wait_for_turn, self._clock)
             try:
                 yield transaction
                 if transaction.writing:
@@ -61,24 +52,24 @@ class _Sqlite(Cache):
                     connection.spare = transaction.spare
                     self._after_commit(connection)
             finally:
-                self._finish(connection, transaction)
+                self._finish(shared, connection, transaction)
         except apsw.Error as error:
             raise explained(error, self._where, self._timeout) from error
-        if self._watchers:
+        if transaction.notified:
             self._wake(transaction.notified)
 
     def insert(self, runs: Sequence[NewRun], connection: object = None) -> list[str]:
         if connection is None and len(runs) == 1 and is_lone(runs[0]) and self._insert_lone(root := runs[0].rows[0]):
-            if self._watchers:
-                self._wake((root.queue,))
+            self._wake((root.queue,))
             return [root.run_id]
         return super().insert(runs, connection)
 
     def _insert_lone(self, root: JobRow) -> bool:
+        shared = self._shared
         try:
-            connection = self._pool.take()
+            connection = shared.take()
             try:
-                turn = self._wait_for_turn()
+                turn = shared.wait_for_turn()
                 try:
                     self._check_file(connection)
                     stored = insert_lone(connection, root, self._clock())
@@ -87,11 +78,11 @@ class _Sqlite(Cache):
                 finally:
                     turn.release()
             finally:
-                self._pool.give_back(connection, broken=connection.interrupted)
+                shared.pool.give_back(connection, broken=connection.interrupted)
         except apsw.Error as error:
             raise explained(error, self._where, self._timeout) from error
 
-    def _wake(self, queues: Container[str]) -> None:
+    def _wake(self, queues: Collection[str]) -> None:
         for queue, wake in list(self._watchers.values()):
             if queue in queues:
                 wake()
@@ -99,7 +90,7 @@ class _Sqlite(Cache):
     def _check_file(self, connection: Connection) -> None:
         """SQLite goes on committing to a deleted file or log, in which nobody would ever find the jobs."""
         if (lost := connection.lost_file()) is not None:
-            self._pool.close()
+            self._shared.pool.close()
             raise CacheError(f"{lost} was deleted or replaced while in use, so nothing more is written to it")
 
     def _after_commit(self, connection: Connection) -> None:
@@ -107,14 +98,14 @@ class _Sqlite(Cache):
             self._check_file(connection)
         connection.trim_log()
 
-    def _finish(self, connection: Connection, transaction: SqliteTransaction) -> None:
+    def _finish(self, shared: Shared, connection: Connection, transaction: SqliteTransaction) -> None:
         try:
             if connection.in_transaction:
                 connection.run("ROLLBACK")
         finally:
             if transaction.turn is not None:
                 transaction.turn.release()
-            self._pool.give_back(connection, broken=connection.in_transaction or connection.interrupted)
+            shared.pool.give_back(connection, broken=connection.in_transaction or connection.interrupted)
 
     @contextlib.contextmanager
     def watch(self, queue: str, wake: Callable[[], None]) -> Iterator[None]:
@@ -156,7 +147,11 @@ class SqliteCache(_Sqlite):
         self.path = located(Path(path))
         wait = seconds(timeout, "timeout")
         self._connect = functools.partial(connect_to_file, self.path, wait)
-        super().__init__(self.path, Pool(self._connect, _CONNECTIONS, closes_for_fork=not OWN_LOCKS), wait)
+        self._wake_file = WakeFile(self.path)
+        super().__init__(self.path, self._new_pool(), wait)
+
+    def _new_pool(self) -> Pool[Connection]:
+        return Pool(self._connect, _CONNECTIONS, closes_for_fork=not OWN_LOCKS)
 
     @classmethod
     def from_url(cls, url: str) -> Self:
@@ -175,14 +170,28 @@ class SqliteCache(_Sqlite):
             pool.give_back(connection := pool.take(), broken=True)
         except apsw.Error as error:
             raise explained(error, self.path, self._timeout) from error
+        self._join_others(connection.file)
+        self._wake_file = WakeFile(self.path)  # a link may lead elsewhere by now
         return connection.migrated
 
+    def _join_others(self, file: os.stat_result) -> None:
+        """Share connections with the other caches on the file, or many queues would use up the descriptors."""
+        before, self._shared = self._shared, Shared(self.path, self._new_pool(), self._timeout).for_file(file)
+        self._shared.users.add(self)
+        if before is not self._shared:
+            before.leave(self)
+
     def close(self) -> None:
-        self._pool.close()
+        self._shared.leave(self)
+
+    def _wake(self, queues: Collection[str]) -> None:
+        self._wake_file.notify(queues)
+        if self._watchers:
+            super()._wake(queues)
 
     @contextlib.contextmanager
     def watch(self, queue: str, wake: Callable[[], None]) -> Iterator[None]:
-        with Watcher(self._connect, queue, wake), super().watch(queue, wake):
+        with watching(self._wake_file, queue, wake), super().watch(queue, wake):
             yield
 
     def __repr__(self) -> str:

@@ -101,6 +101,11 @@ class FileConnection(Connection):
         """Note which file is at `path`, for `lost_file`: first the database, then its log."""
         self._files.append((path, os.stat(path)))  # noqa: PTH116
 
+    @property
+    def file(self) -> os.stat_result:
+        """The database, as it was when this opened it."""
+        return self._files[0][1]
+
     def lost_file(self) -> str | None:
         for place, (path, opened) in enumerate(self._files):
             if self._log_exists(path) if place else self._has_not_moved():

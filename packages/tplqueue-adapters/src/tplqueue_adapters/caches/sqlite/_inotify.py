@@ -10,7 +10,7 @@ import sys
 
 assert sys.platform == "linux"
 
-_IN_MODIFY = 0x2
+_IN_MODIFY, _IN_ATTRIB = 0x2, 0x4  # the second comes when the file is deleted
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -34,13 +34,14 @@ class Inotify:
         self._either.register(self._events, select.POLLIN)
         self._either.register(self._wakeup, select.POLLIN)
 
-    def wait(self, path: str, seconds: float) -> bool:
-        """Return whether anything was heard, since the last call or within `seconds`. The file may be a new one."""
-        _checked(_libc.inotify_add_watch(self._events, os.fsencode(path), _IN_MODIFY))
-        heard = self._either.poll(1000 * seconds)
-        for descriptor, _ in heard:
+    def listen(self, path: str) -> None:
+        """Hear of writes to the file that is at `path` now, and of its deletion."""
+        _checked(_libc.inotify_add_watch(self._events, os.fsencode(path), _IN_MODIFY | _IN_ATTRIB))
+
+    def wait(self, seconds: float) -> None:
+        """Wait up to `seconds`, unless anything has been heard since the last call."""
+        for descriptor, _ in self._either.poll(1000 * seconds):
             os.read(descriptor, 65536)
-        return bool(heard)
 
     def interrupt(self) -> None:
         """End the wait that is under way, or else the next one. From any thread."""

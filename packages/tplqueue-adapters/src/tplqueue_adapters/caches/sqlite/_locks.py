@@ -15,6 +15,7 @@ import sys
 
 import apsw
 
+from tplqueue_adapters.caches.sqlite._access import copy_access
 from tplqueue_adapters.caches.sqlite._descriptor import Descriptor, c_fcntl, request
 
 assert sys.platform == "linux"
@@ -95,14 +96,9 @@ class Locks:
 
     def _open_index(self) -> Descriptor:
         database = os.fstat(self._database.number)
-        mode = database.st_mode & 0o777
-        index = Descriptor.open(self._index_path, os.O_CREAT, mode)
+        index = Descriptor.open(self._index_path, os.O_CREAT, database.st_mode & 0o777)
         try:
-            with contextlib.suppress(OSError):  # whoever may write to the database must be able to write to this
-                if not os.fstat(index.number).st_size:
-                    os.fchmod(index.number, mode)
-                if os.geteuid() == 0:
-                    os.fchown(index.number, database.st_uid, database.st_gid)
+            copy_access(database, index.number)
             if index.others_lock(_IN_USE) != fcntl.F_RDLCK:  # what it holds is stale, and SQLite will rebuild it
                 index.lock(fcntl.F_WRLCK, _IN_USE)
                 os.ftruncate(index.number, 0)

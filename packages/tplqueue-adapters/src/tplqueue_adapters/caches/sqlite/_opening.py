@@ -27,7 +27,7 @@ def connect_to_memory() -> Connection:
 
 def connect_to_file(
     path: Path, timeout: float, *, create: bool = False, migrate: bool = False, force: bool = False
-) -> Connection:
+) -> FileConnection:
     """Open the store in a file. Nothing is written before the file is known to be ours, or empty."""
     try:
         return _connect_to_file(path, timeout, create, migrate, force)
@@ -35,7 +35,7 @@ def connect_to_file(
         raise CacheError(f"{path} is out of reach: {error.strerror}") from error
 
 
-def _connect_to_file(path: Path, timeout: float, create: bool, migrate: bool, force: bool) -> Connection:
+def _connect_to_file(path: Path, timeout: float, create: bool, migrate: bool, force: bool) -> FileConnection:
     if not path.parent.is_dir():
         raise CacheError(f"the folder of {path} does not exist; create it, or mend the cache's URL")
     if path.is_dir():
