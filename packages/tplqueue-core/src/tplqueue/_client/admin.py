@@ -19,6 +19,8 @@ from tplqueue.contracts.rows import JobRow, Stage
 from tplqueue.contracts.values import Duration, limit, time_left
 
 _ALL = 2**62
+_BETWEEN_BATCHES = 0.02  # for other writers, where there is one lock
+_TAKEOVER = 2.0  # seconds after which workers finish a cancel that its client has left
 
 
 class Admin:
@@ -99,7 +101,13 @@ class Admin:
     def cancel(self, run_id: str) -> bool:
         """Cancel a run, wherever its jobs are. Return False if it has already ended."""
         with self._ledger(run_id) as (ledger, root):
-            return ledger.cancel(root.run_id)
+            was_unfinished = ledger.cancel(root.run_id, _TAKEOVER)
+        with contextlib.suppress(RunNotFound):
+            while root.stage is Stage.CANCELLING:
+                time.sleep(_BETWEEN_BATCHES)
+                with self._ledger(run_id) as (ledger, root):
+                    ledger.cancel(root.run_id, _TAKEOVER)
+        return was_unfinished
 
     def runs(self, state: RunState, limit: int = 50) -> list[RunSummary]:
         """List the queue's runs in one state: ended ones newest first, and the others oldest first.

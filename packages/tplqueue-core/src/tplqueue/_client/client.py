@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from tplqueue._client.admin import Admin
 from tplqueue._client.info import CursorMove
 from tplqueue._client.store import Store
-from tplqueue._client.submission import IfExists, find_room, insert, move_cursor, prepare
+from tplqueue._client.submission import IfExists, aprepare, find_room, insert, move_cursor, prepare
 from tplqueue._client.tokens import obey
 from tplqueue._dispatch.deadlock import in_job_of
 from tplqueue._frontend.token import CancelToken
@@ -108,7 +108,7 @@ class Client(Admin):
     ) -> list[str]:
         """Do `enqueue_many` without blocking the event loop."""
         store, bounded = self._store, not in_job_of(self._store.identity)
-        with prepare(store, roots, if_exists, None, options) as submission:
+        with await aprepare(store, roots, if_exists, None, options) as submission:
             runs = submission.runs
             if connection is None or not runs:
                 stored = await asyncio.to_thread(insert, store, runs, bounded)

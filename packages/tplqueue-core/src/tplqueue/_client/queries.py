@@ -11,7 +11,7 @@ import attrs
 from tplqueue._client.info import CacheStatistics, JobInfo, Obstacle, RunInfo, RunState, RunSummary, WorkerInfo
 from tplqueue._graph import rules
 from tplqueue._graph.job import moment
-from tplqueue._ledger.encoding import edges_of, options_of
+from tplqueue._ledger.encoding import edges_of, options_of, read_edges
 from tplqueue._ledger.outcomes import name_of, status_at, status_of, unpack_error
 from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES
 from tplqueue._observe.events import Progress
@@ -47,9 +47,8 @@ def outlined(transaction: Transaction, rows: Sequence[JobRow]) -> list[JobRow]:
     root, found = rows[0], {row.number: row for row in rows}
     frontier, reached, followed = [root], {0}, Counter[str]()
     while frontier and len(rows) < root.size and len(reached) < MOST_LISTED:
-        edges = transaction.read([(root.run_id, row.number, "edges") for row in frontier])
         numbers = {row.replacement for row in frontier if row.replacement is not None}
-        for inputs, _ in map(edges_of, edges.values()):
+        for inputs, _ in map(edges_of, read_edges(transaction, frontier)):
             numbers.update(inputs[:: len(inputs) // _SPREAD + 1], inputs[-_SPREAD:])
         fresh = transaction.get([(root.run_id, n) for n in sorted(numbers - reached)[:MOST_LISTED]], lock=False)
         reached |= numbers
@@ -102,14 +101,12 @@ def run_info(transaction: Transaction, root: JobRow) -> RunInfo:
 
 def job_infos(transaction: Transaction, root: JobRow, rows: Sequence[JobRow]) -> list[JobInfo]:
     """Describe some of a run's jobs."""
-    keys: list[BlobKey] = [(row.run_id, row.number, "edges") for row in rows]
-    keys += [(row.run_id, row.number, "error") for row in rows if _has_error(row)]
-    blobs = transaction.read(keys)
+    blobs = transaction.read([(row.run_id, row.number, "error") for row in rows if _has_error(row)])
     handled = _handled(transaction, root.queue)
     ids = {row.number: row.id for row in rows}
     infos = []
-    for row in rows:
-        inputs = [*edges_of(blobs.get((row.run_id, row.number, "edges")))[0], row.replacement]
+    for row, edges in zip(rows, read_edges(transaction, rows), strict=True):
+        inputs = [*edges_of(edges)[0], row.replacement]
         error = blobs.get((row.run_id, row.number, "error"))
         obstacle = _obstacle(row, root, handled)
         infos.append(
@@ -245,7 +242,7 @@ def statistics(transaction: Transaction, queue: str) -> CacheStatistics:
         runs=transaction.count_runs(queue, None),
         running=jobs[Stage.LEASED] + jobs[Stage.OVERDUE],
         ready=jobs[Stage.READY],
-        waiting=jobs[Stage.ARRIVED] + jobs[Stage.BLOCKED] + jobs[Stage.DELAYED],
+        waiting=jobs[Stage.ARRIVED] + jobs[Stage.BLOCKED] + jobs[Stage.DELAYED] + jobs[Stage.CANCELLING],
         succeeded=jobs[Stage.SUCCEEDED],
         failed=jobs[Stage.FAILED],
         cancelled=jobs[Stage.CANCELLED],

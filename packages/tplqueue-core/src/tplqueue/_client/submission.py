@@ -1,5 +1,6 @@
 """The graphs of one enqueue, from the call until the cache has answered."""
 
+import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
@@ -15,7 +16,7 @@ from tplqueue._graph.expand import check_inner_root
 from tplqueue._graph.identity import OWNERSHIP
 from tplqueue._graph.node import Node
 from tplqueue._graph.options import checked
-from tplqueue._ledger.encoding import described, pack, refuse_owned, storable_jobs, to_rows
+from tplqueue._ledger.encoding import described, is_large, pack, refuse_owned, storable_jobs, to_rows
 from tplqueue._ledger.transitions import enter
 from tplqueue._plugins.kernel import registry_of
 from tplqueue.contracts.cache import Transaction, insert_runs
@@ -93,6 +94,20 @@ def prepare(
                     graph.run = _encode(graph.nodes, merged, store, token is not None and token.cancelled)
                     graph.run.exclusive = if_exists == "raise"
     return submission
+
+
+async def aprepare(
+    store: Store, roots: Iterable[object], if_exists: IfExists, token: CancelToken | None, options: Mapping[str, Any]
+) -> Submission:
+    """Do `prepare`, on a thread if it would hold up the event loop."""
+    if not is_large(roots := list(roots)):
+        return prepare(store, roots, if_exists, token, options)
+    preparing = asyncio.create_task(asyncio.to_thread(prepare, store, roots, if_exists, token, options))
+    try:
+        return await asyncio.shield(preparing)
+    except asyncio.CancelledError:
+        with await preparing:  # which frees the graphs
+            raise
 
 
 def _claim(root: Node, options: Mapping[str, Any], store: Store) -> list[Node]:

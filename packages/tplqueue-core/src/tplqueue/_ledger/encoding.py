@@ -1,5 +1,6 @@
 """From a graph to rows and blobs."""
 
+import itertools
 import json
 import operator
 from collections.abc import Mapping, Sequence
@@ -9,18 +10,21 @@ import attrs
 
 from tplqueue._graph.data import routed
 from tplqueue._graph.expand import expand
+from tplqueue._graph.job import Job, node_of
 from tplqueue._graph.node import Node
 from tplqueue._graph.rules import summary
 from tplqueue._plugins.kernel import Kernel, registry_of
 from tplqueue._plugins.services import title
+from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.errors import GraphError, SerializationError
 from tplqueue.contracts.retry import RetrySpec
 from tplqueue.contracts.rows import BlobKey, JobRow, Stage
 from tplqueue.contracts.serializer import MOST_BYTES
 
 MOST_JOBS = 1_000_000
+_LARGE = 250
 _LONGEST_NAME = 1_000
-_LONGEST_IN_ROW = 160  # bytes of payload, which is then copied at each change of its row
+_LONGEST_IN_ROW = 160  # bytes of payload or edges, which are then copied at each change of its row
 
 RunFields: TypeAlias = tuple[str, str, str, str | None, int, float, int]
 run_fields = operator.attrgetter("run_id", "queue", "serializer", "lane", "priority", "enqueued_at", "sequence")
@@ -50,6 +54,17 @@ def storable_jobs(top: Node) -> list[Node]:
         if not node.is_data:
             raise GraphError(f"job {node.name!r} is a plain job, and a function cannot be stored; use a DataJob")
     return nodes
+
+
+def is_large(items: Sequence[object]) -> bool:
+    """Whether there are so many jobs or payloads that encoding them would hold up an event loop."""
+    nodes = {node_of(item): None for item in items[:_LARGE] if isinstance(item, Job)}
+    left = list(nodes)
+    while left and len(nodes) < _LARGE:
+        new = [node for node in itertools.islice(left.pop().dependencies, _LARGE) if node not in nodes]
+        nodes.update(dict.fromkeys(new))
+        left += new
+    return max(len(items), len(nodes)) >= _LARGE
 
 
 def refuse_owned(node: Node) -> None:
@@ -171,7 +186,10 @@ def to_rows(
         if job.inputs or job.dependents or waiting:
             row.pending = len(job.inputs)
             waiting += [(first + place, tolerant) for place, tolerant in job.dependents]
-            blobs[run_id, number, "edges"] = _compact([[first + place for place in job.inputs], waiting]).encode()
+            if len(edges := _compact([[first + place for place in job.inputs], waiting])) <= _LONGEST_IN_ROW:
+                row.edges = edges
+            else:
+                blobs[run_id, number, "edges"] = edges.encode()
     return rows
 
 
@@ -182,7 +200,14 @@ def _short_text(payload: bytes) -> str | None:
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def edges_of(blob: bytes | None) -> tuple[list[int], list[tuple[int, bool]]]:
+def read_edges(transaction: Transaction, rows: Sequence[JobRow]) -> list[str | bytes | None]:
+    """Fetch each job's edges, from its row or else from its blob."""
+    keys: list[BlobKey] = [(row.run_id, row.number, "edges") for row in rows if row.edges is None and row.size != 1]
+    blobs = transaction.read(keys) if keys else {}
+    return [row.edges or blobs.get((row.run_id, row.number, "edges")) for row in rows]
+
+
+def edges_of(blob: str | bytes | None) -> tuple[list[int], list[tuple[int, bool]]]:
     """Read a job's edges: the numbers of its inputs, and its dependents with whether they allow it to fail."""
     inputs, dependents = ([], []) if blob is None else json.loads(blob)
     return inputs, dependents

@@ -9,7 +9,7 @@ import attrs
 
 from tplqueue._graph import rules
 from tplqueue._graph.rules import Failure
-from tplqueue._ledger.encoding import as_text, edges_of
+from tplqueue._ledger.encoding import as_text
 from tplqueue._ledger.results import result_type
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Transaction
@@ -103,21 +103,14 @@ class StoredOutcome:
 
 def read_outcomes(transaction: Transaction, rows: Sequence[JobRow]) -> list[StoredOutcome]:
     """Fetch the results and errors that go with rows."""
-    keys = [_blob_key(row) for row in rows]
+    keys = [blob_key(row) for row in rows]
     wanted = list({key: None for key in keys if key is not None})
     blobs = transaction.read(wanted) if wanted else {}
     return [StoredOutcome(row, None if key is None else blobs.get(key)) for row, key in zip(rows, keys, strict=True)]
 
 
-def read_inputs(transaction: Transaction, row: JobRow) -> list[StoredOutcome]:
-    """Fetch the outcomes of a job's dependencies, in their order."""
-    edges: BlobKey = (row.run_id, row.number, "edges")
-    keys = [(row.run_id, number) for number in edges_of(transaction.read([edges]).get(edges))[0]]
-    found = {each.row.number: each for each in read_outcomes(transaction, transaction.get(keys, lock=False))}
-    return [found[number] for _, number in keys]
-
-
-def _blob_key(row: JobRow) -> BlobKey | None:
+def blob_key(row: JobRow) -> BlobKey | None:
+    """Return where an ended job's result or error is, if it has one."""
     if row.stage is Stage.SUCCEEDED:
         return None if row.result_of is None else (row.run_id, origin_of(row), "result")
     if row.stage is Stage.FAILED or row.stage is Stage.SKIPPED:

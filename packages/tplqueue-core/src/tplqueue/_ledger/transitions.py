@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from tplqueue._graph import rules
-from tplqueue._ledger.encoding import MOST_JOBS, PackedJob, edges_of, options_of, run_fields, to_rows, too_many_jobs
+from tplqueue._ledger.encoding import MOST_JOBS, PackedJob, edges_of, options_of, read_edges, run_fields, to_rows, too_many_jobs
 from tplqueue._ledger.outcomes import name_of, origin_of, pack_error, status_at
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.unit_of_work import UnitOfWork
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.errors import PermanentError
-from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, Stage
+from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
-TIMED_STAGES = (Stage.ARRIVED, Stage.DELAYED, Stage.LEASED, Stage.OVERDUE)
+TIMED_STAGES = (Stage.ARRIVED, Stage.DELAYED, Stage.LEASED, Stage.OVERDUE, Stage.CANCELLING)
 DEAD_STAGES = (Stage.FAILED, Stage.SKIPPED)
 HELD_STAGES = (Stage.LEASED, Stage.OVERDUE)
 
@@ -20,6 +20,9 @@ SUSPECT_LOSSES = 2
 _LOSSES_ALONE = 3
 _NOTICE = 1 / 3  # the last part of a lease, which begins only when another worker has written that it does
 _LOOK_AHEAD = 500
+CANCEL_BATCH = 5_000
+"""How many of a run's jobs one transaction cancels, so that it holds up no other work for long."""
+_WAITING = (Stage.BLOCKED, Stage.DELAYED, Stage.READY)
 
 
 def enter(rows: Sequence[JobRow], delay: float | None, cancelled: bool) -> None:
@@ -58,7 +61,8 @@ class Ledger(UnitOfWork):
         self._due_retries: list[JobRow] = []
         self._unsettled: list[JobRow] = []
         self._lanes: set[str] = set()
-        self._edges: dict[JobKey, bytes | None] = {}
+        self._edges: dict[JobKey, str | bytes | None] = {}
+        self._cancels_left = CANCEL_BATCH
         self._wake_others = False
 
     def record(self, report: Report) -> bool:
@@ -123,6 +127,8 @@ class Ledger(UnitOfWork):
             self._reconsider_lane(row)
         elif row.due_at > now:
             return
+        elif row.stage is Stage.CANCELLING:
+            self._sweep(row, 0)
         elif row.stage is Stage.DELAYED and row.held:
             self._start_run(row)
         elif row.stage is Stage.DELAYED:
@@ -158,30 +164,41 @@ class Ledger(UnitOfWork):
         self.blobs[row.run_id, row.number, "error"] = pack_error(row, error)
         self._end(row, Stage.FAILED)
 
-    def cancel(self, run_id: str) -> bool:
-        """Cancel a locked run. Jobs that a worker holds end when it lets go of them, and their dependents after."""
+    def cancel(self, run_id: str, pause: float = 0) -> bool:
+        """Cancel a locked run, or its next batch. If its root is left `CANCELLING`, workers go on after `pause`.
+
+        Jobs that a worker holds end when it lets go of them, and their dependents after.
+        """
         root = self.rows.get((run_id, 0))
         if root is None or root.finished_at is not None:
             return False
-        root.cancelled = self._wake_others = True
+        self._wake_others = not root.cancelled
+        root.cancelled, root.held = True, False
         self.touch(root)
-        if root.held:
-            self._start_run(root)
-            return True
+        if root.stage not in HELD_STAGES:
+            self._sweep(root, pause)
+        return True
+
+    def _sweep(self, root: JobRow, pause: float) -> None:
+        self._move(root, Stage.BLOCKED)
+        if not root.pending:
+            self._judge(root)
+            return
         self.flush()
-        waiting = (Stage.READY, Stage.DELAYED)
-        keys = [(run_id, row.number) for row in self.transaction.of_run(run_id, waiting, None)]
+        found = self.transaction.of_run(root.run_id, _WAITING, CANCEL_BATCH, after=root.swept)
+        root.swept = found[-1].number if len(found) == CANCEL_BATCH else root.size
+        self._move(root, *((Stage.CANCELLING, self.now + pause) if root.swept < root.size else (Stage.BLOCKED, None)))
+        keys = [(root.run_id, row.number) for row in found if not row.pending]
         self.load(keys)
         for key in keys:
-            if self.rows[key].stage in waiting:
+            if self.rows[key].stage in _WAITING:
                 self._judge(self.rows[key])
-        return True
 
     def retry(self, root: JobRow) -> None:
         """Revive a locked dead letter: the failed and skipped jobs that its root still needs, and no others."""
         run_id = root.run_id
         dead = {row.number: row for row in self.adopt(self.transaction.of_run(run_id, DEAD_STAGES, None))}
-        self._load_edges([(run_id, number) for number in dead])
+        self._load_edges(list(dead.values()))
         (sequence,) = self.transaction.next_sequence(1)
         needed = [dead[0]]
         seen = {0}
@@ -208,6 +225,9 @@ class Ledger(UnitOfWork):
     def _start_run(self, root: JobRow) -> None:
         root.held = False
         self._move(root, Stage.BLOCKED)
+        if root.cancelled:
+            self._sweep(root, 0)
+            return
         blocked = self.adopt(self.transaction.of_run(root.run_id, [Stage.BLOCKED], None)) if root.pending else [root]
         for row in blocked:
             if not row.pending:
@@ -215,11 +235,17 @@ class Ledger(UnitOfWork):
 
     def _judge(self, row: JobRow) -> None:
         replacement = None if row.replacement is None else status_at(self.rows[row.run_id, row.replacement].stage)
-        verdict = rules.verdict(self.rows[row.run_id, 0].cancelled, row.source is not None, replacement)
+        root = self.rows[row.run_id, 0]
+        verdict = rules.verdict(root.cancelled, row.source is not None, replacement)
         if verdict is None:
             self._move(row, Stage.READY)
             self._readied.append(row)
+        elif root.cancelled and row.number and not self._cancels_left:
+            self._move(row, Stage.BLOCKED)  # for the next batch
+            root.swept = min(root.swept, row.number - 1)
+            self._move(root, Stage.CANCELLING, root.due_at or self.now)
         else:
+            self._cancels_left -= root.cancelled and row.number > 0
             self._end(row, Stage(verdict.value))
 
     def _move(self, row: JobRow, stage: Stage, due_at: float | None = None) -> None:
@@ -263,13 +289,15 @@ class Ledger(UnitOfWork):
         self.flush()
         heads = self.transaction.lane_heads(self.queue, sorted(self._lanes))
         self._lanes.clear()
-        keys = [(head.run_id, 0) for head in heads if not head.has_turn]
-        self.load(keys)  # never waits: only who holds a lane locks its roots
-        for key in keys:
-            self._give_turn(self.rows[key])
+        # They need no lock of their own: only who holds a lane changes the roots that wait in it.
+        for root in self.adopt(head for head in heads if not head.has_turn):
+            self._give_turn(root)
 
     def _give_turn(self, root: JobRow) -> None:
         root.has_turn = True
+        self.touch(root)
+        if root.cancelled and not root.held:
+            return
         start = root.enqueued_at + (delay := options_of(root).get("delay", 0))
         if delay and start > self.now:
             self._move(root, Stage.DELAYED, start)
@@ -283,8 +311,8 @@ class Ledger(UnitOfWork):
             run_id, number = keys[0]
             ahead = [(run_id, n) for n in range(number, min(number + _LOOK_AHEAD, self.rows[run_id, 0].size))]
             self.load(ahead)
-            self._load_edges(ahead)
-        self._load_edges(keys)
+            self._load_edges([self.rows[key] for key in ahead])
+        self._load_edges(ended)
         dependents = [edges_of(self._edges[key])[1] for key in keys]
         self.load((row.run_id, number) for row, edges in zip(ended, dependents, strict=True) for number, _ in edges)
         for row, edges in zip(ended, dependents, strict=True):
@@ -300,11 +328,10 @@ class Ledger(UnitOfWork):
                 dependent.pending -= 1
                 self._judge(dependent) if not dependent.pending else self.touch(dependent)
 
-    def _load_edges(self, keys: Sequence[JobKey]) -> None:
-        missing: list[BlobKey] = [(*key, "edges") for key in keys if key not in self._edges]
-        if missing:
-            found = self.transaction.read(missing)
-            self._edges.update({key[:2]: found.get(key) for key in missing})
+    def _load_edges(self, rows: Sequence[JobRow]) -> None:
+        missing = [row for row in rows if (row.run_id, row.number) not in self._edges]
+        for row, edges in zip(missing, read_edges(self.transaction, missing), strict=True):
+            self._edges[row.run_id, row.number] = edges
 
     def lease(self, payload_ids: Sequence[str], most: int, token: str, seconds: float, suspects: bool) -> list[JobRow]:
         """Lease ready jobs, after `settle`. A suspect is the last one taken, since it has to run alone."""
@@ -323,13 +350,20 @@ class Ledger(UnitOfWork):
         return rows
 
     def _find_ready(self, payload_ids: Sequence[str], most: int, suspects: bool) -> list[JobRow]:
-        window = most
+        """Find the first ready jobs, passing over those that a cancel has yet to reach, and perhaps over suspects."""
+        wanted: list[JobRow] = []
+        after = None
         while True:
-            found = self.transaction.ready(self.queue, payload_ids, window, lock=True)
-            wanted = found if suspects else [row for row in found if row.losses < SUSPECT_LOSSES]
-            if len(wanted) >= most or len(found) < window:
+            found = self.transaction.ready(self.queue, payload_ids, most, lock=True, after=after)
+            # The commit that cancels a run leaves none of its first batch of jobs ready.
+            unswept = {(row.run_id, 0) for row in found if row.number > CANCEL_BATCH}
+            roots = self.transaction.get(list(missing), lock=False) if (missing := unswept - self.rows.keys()) else []
+            cancelled = {root.run_id for root in (*roots, *map(self.rows.get, unswept)) if root and root.cancelled}
+            wanted += [row for row in found if row.run_id not in cancelled and (suspects or row.losses < SUSPECT_LOSSES)]
+            if len(wanted) >= most or len(found) < most:
                 return wanted[:most]
-            window *= 4
+            last = found[-1]
+            after = (last.priority, last.sequence, MOST_JOBS if last.run_id in cancelled else last.number)
 
     def finish(self) -> None:
         """Wake other workers if this transaction leaves work or a cancel for them."""

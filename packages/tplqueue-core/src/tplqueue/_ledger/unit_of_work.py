@@ -26,13 +26,12 @@ class UnitOfWork:
         self.blobs: dict[BlobKey, bytes] = {}
         self._unread = False
 
-    def lock(self, rows: Sequence[JobRow]) -> None:
-        """Lock and fetch these rows and their runs' roots. It is called once, before anything else is locked."""
+    def lock(self, rows: Sequence[JobRow], others: Iterable[JobKey] = ()) -> None:
+        """Lock and fetch rows, their roots, and other rows of those runs. This comes before any other lock."""
         if lanes := {row.lane for row in rows if row.lane is not None}:
             self.transaction.lock_lanes(self.queue, sorted(lanes))
-        keys = sorted({(row.run_id, 0) for row in rows}) + sorted(
-            {(row.run_id, row.number) for row in rows if row.number}
-        )
+        roots = {(row.run_id, 0) for row in rows}
+        keys = sorted(roots) + sorted({*others, *((row.run_id, row.number) for row in rows)} - roots)
         self.rows = {(row.run_id, row.number): row for row in self.transaction.get(keys, lock=True)}
         self.now = self.transaction.now()
 

@@ -15,7 +15,7 @@ from tplqueue._client.client import CAPACITY, KEEP_KEYS, Client, client_of
 from tplqueue._client.info import CacheStatistics, RunInfo
 from tplqueue._client.io_threads import IoThreads
 from tplqueue._client.store import Store
-from tplqueue._client.submission import IfExists, Submission, prepare
+from tplqueue._client.submission import IfExists, Submission, aprepare
 from tplqueue._dispatch.deadlock import refuse_to_wait_if
 from tplqueue._frontend.base_queue import BaseQueue, Phase
 from tplqueue._frontend.run import Run
@@ -153,7 +153,7 @@ class CacheQueue(BaseQueue):
         self, roots: Iterable[object], if_exists: IfExists, token: CancelToken | None, options: Mapping[str, Any]
     ) -> list[Run[Any]]:
         self._check_accepting()
-        graphs = prepare(self._store, roots, if_exists, token, options).graphs
+        graphs = (await aprepare(self._store, roots, if_exists, token, options)).graphs
         step = self._store.capacity.most or len(graphs) or 1
         runs: list[Run[Any]] = []
         for start in range(0, len(graphs), step):

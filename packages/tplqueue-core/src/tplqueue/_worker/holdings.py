@@ -18,12 +18,12 @@ from tplqueue.contracts.rows import JobRow
 class Holdings:
     """Passes leases to the loop, and gathers what it says of them."""
 
-    def __init__(self, dispatcher: Dispatcher, source: JobSource, lease: float) -> None:
+    def __init__(self, dispatcher: Dispatcher, source: JobSource, prefetch: Prefetch, lease: float) -> None:
         self.held: dict[Lease, None] = {}
         """The leases of which nothing has been reported yet."""
         self.unsent: dict[Lease, Report] = {}
         self.cancels: list[str] = []
-        self.prefetch = Prefetch(dispatcher.slots)
+        self.prefetch = prefetch
         self.quarantine = Quarantine(lease)
         self._dispatcher = dispatcher
         self._source = source
@@ -31,9 +31,10 @@ class Holdings:
     def gather(self, active: bool, now: float) -> None:
         """Collect what the loop has left for us, and take back the jobs that it has not started in time."""
         source, quarantine = self._source, self.quarantine
-        with contextlib.suppress(IndexError):  # the loop takes from the same end
-            while not active or now - source.buffer[0].granted > source.longest_wait:
-                source.hand_back(source.buffer.popleft())
+        for lease in [each for each in list(source.buffer) if not active or now - each.granted > source.longest_wait]:
+            with contextlib.suppress(ValueError):  # the loop has just taken it
+                source.buffer.remove(lease)
+                source.hand_back(lease)
         if (suspect := quarantine.suspect) is not None:
             if suspect.alone:
                 if now >= quarantine.until:  # the next transaction records this before it leases anything
@@ -104,13 +105,16 @@ class Holdings:
         self.unsent.clear()
         self._source.doomed.difference_update(self.cancels)
         self.cancels = []
+        if reports and reports[-1].kind is ReportKind.STILL_HELD:
+            for lease in self.held:
+                lease.safe_until = safe_until
         quarantine, busy, now, startable = self.quarantine, bool(self.held), time.monotonic(), []
         if (suspect := quarantine.suspect) is not None and not suspect.alone and any(each.alone for each in reports):
             suspect.alone = True  # on record, so it may start
             quarantine.start(now)
             startable.append(suspect)
         for lease in granted:
-            self.held[lease], lease.granted = None, now
+            self.held[lease], lease.granted, lease.safe_until = None, now, safe_until
             if (losses := lease.row.losses) >= SUSPECT_LOSSES and quarantine.admit(lease, trial, busy, now):
                 self._dispatcher.log.warning(
                     "job %r (%s) has lost %d leases, so it is to run alone", lease.name, lease.id, losses
@@ -122,5 +126,13 @@ class Holdings:
             since = min(now, safe_until - self._source.longest_wait)
             for lease in startable:
                 lease.granted = since
-            self._source.buffer.extend(startable)
+            self._line_up(startable)
             self._dispatcher.call_soon(self._dispatcher.fill)
+
+    def _line_up(self, leases: list[Lease]) -> None:
+        """Add leases to the buffer, ahead of those there that have a lower priority."""
+        buffer, outranked = self._source.buffer, []
+        with contextlib.suppress(IndexError):  # the loop may empty it at any moment
+            while buffer[-1].row.priority < leases[0].row.priority:
+                outranked.append(buffer.pop())
+        buffer.extend(sorted([*reversed(outranked), *leases], key=lambda lease: -lease.row.priority) if outranked else leases)

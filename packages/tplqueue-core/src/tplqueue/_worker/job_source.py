@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from tplqueue._client.io_threads import IoThreads
 from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._dispatch.source import Body, Failed, Outcome, Succeeded
 from tplqueue._graph.expand import returned_graph
 from tplqueue._graph.node import Node
 from tplqueue._graph.rules import USER_ERRORS
-from tplqueue._ledger.encoding import pack, refuse_owned, storable_jobs, within_limit
+from tplqueue._ledger.encoding import is_large, pack, refuse_owned, storable_jobs, within_limit
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.results import encode_result, item_type
 from tplqueue._observe.events import Progress
@@ -37,6 +38,7 @@ class JobSource:
         dispatcher: Dispatcher,
         kernel: Kernel,
         loader: Loader,
+        io: IoThreads,
         lease: float,
         on_fault: Callable[[BaseException], None],
     ) -> None:
@@ -46,6 +48,8 @@ class JobSource:
         self.doomed: set[str] = set()
         """Runs that were cancelled here, though the cache may not know it yet."""
         self.cancels: deque[str] = deque()
+        self.packing: set[Lease] = set()
+        """The jobs whose returned graphs are being encoded, away from the loop."""
         self.retried = self.has_progress = False
         self.longest_wait = min(_LONGEST_WAIT, lease / 3)
         """How long a leased job may wait for a slot before it is handed back."""
@@ -56,6 +60,7 @@ class JobSource:
         self._dispatcher = dispatcher
         self._kernel = kernel
         self._loader = loader
+        self._io = io
 
     def wake(self) -> None:
         """Have the poller look for work."""
@@ -107,10 +112,11 @@ class JobSource:
     def end(self, lease: Lease, outcome: Outcome) -> None:
         if type(outcome) is Succeeded:
             lease.charged = lease.attempts
-            try:
-                self._send(lease, self._success(lease, outcome))
-            except USER_ERRORS as error:
-                self._failed(lease, Failed(error, outcome.duration))
+            if outcome.value is not None and is_large([outcome.value]):
+                self.packing.add(lease)
+                self._io.submit(self._succeeded, lease, outcome).add_done_callback(lambda _: self._packed(lease))
+            else:
+                self._succeeded(lease, outcome)
         elif type(outcome) is Failed and not self._is_not_its_fault(outcome):
             lease.charged = lease.attempts
             self._failed(lease, outcome)
@@ -120,6 +126,16 @@ class JobSource:
     def _is_not_its_fault(self, outcome: Failed) -> bool:
         """Whether a job has failed only because the program is ending."""
         return outcome.retry_in is None and bool(isinstance(outcome.error, KeyboardInterrupt) or self.torn_down())
+
+    def _packed(self, lease: Lease) -> None:
+        self.packing.discard(lease)
+        self.wake()
+
+    def _succeeded(self, lease: Lease, outcome: Succeeded) -> None:
+        try:
+            self._send(lease, self._success(lease, outcome))
+        except USER_ERRORS as error:
+            self._failed(lease, Failed(error, outcome.duration))
 
     def _success(self, lease: Lease, outcome: Succeeded) -> Report:
         if outcome.value is not None and (graph := returned_graph(outcome.value)) is not None:

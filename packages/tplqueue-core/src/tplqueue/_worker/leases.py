@@ -41,10 +41,14 @@ class Lease:
         self.progress = self.saved_progress = row.progress
         self.granted = math.inf
         """When it joined the jobs that wait for a slot, by the monotonic clock."""
+        self.safe_until = -math.inf
+        """Before this, nobody can have reclaimed it."""
         self.alone = self.claimed_alone = self.lost = False
         self.lacks_data = row.payload is None
         self.payload = None if row.payload is None else row.payload.encode()
         self.inputs: Sequence[StoredOutcome] | None = None
+        self.size = 0
+        """The bytes that were read ahead for it."""
         self.reading: Future[Any] | None = None
         """The read that may bring its data, along with that of other jobs."""
         self.read_error: Exception | None = None

@@ -17,6 +17,7 @@ from tplqueue._worker.agenda import Timing
 from tplqueue._worker.job_source import JobSource
 from tplqueue._worker.loader import Loader
 from tplqueue._worker.poller import Follower, Poller
+from tplqueue._worker.prefetch import Prefetch
 from tplqueue._worker.schedulers import Schedulers
 
 _LONGEST_NEGLECT = 1.0  # seconds for which a loop that turns busy may starve the poller
@@ -39,8 +40,8 @@ class Worker:
     ) -> None:
         self.hurried = False
         """Whether the grace ran out."""
-        loader = Loader(store, io)
-        self.source = JobSource(dispatcher, store.kernel, loader, timing.lease, on_fault)
+        loader = Loader(store, io, Prefetch(dispatcher.slots))
+        self.source = JobSource(dispatcher, store.kernel, loader, io, timing.lease, on_fault)
         self.poller = Poller(store, dispatcher, self.source, loader, follower, timing)
         self._kernel = store.kernel
         self._client = client

@@ -66,7 +66,7 @@ class Poller:
         self.context: Context | None = None
         """What jobs run in. It is set while the worker may lease."""
         self.thread = threading.Thread(target=self._run, name=f"tplqueue-{dispatcher.name}-cache", daemon=True)
-        self.holdings = Holdings(dispatcher, source, timing.lease)
+        self.holdings = Holdings(dispatcher, source, loader.prefetch, timing.lease)
         self._store = store
         self._dispatcher = dispatcher
         self._source = source
@@ -126,7 +126,7 @@ class Poller:
             if failures:
                 log.warning("the cache is available again")
                 failures = 0
-            if stopping and not (unsent or source.reports or source.buffer or source.cancels):
+            if stopping and not (unsent or source.reports or source.buffer or source.cancels or source.packing):
                 return
             source.signal.wait(None if wake_at == math.inf else max(0, min(wake_at - time.monotonic(), 3600)))
             self._linger()
@@ -226,7 +226,9 @@ class Poller:
     def _conclude(self, cycle: _Cycle, response: Response) -> None:
         context, now = self.context or Context(), time.time()
         granted = [Lease(row, context, now) for row in response.leased]
-        self._loader.read_ahead(granted)
+        self._loader.read_ahead(granted, response.ledger.rows, self._source.buffer)
+        if granted:
+            self.holdings.prefetch.observe_commit(time.monotonic() - cycle.planned_at)
         self.holdings.recorded(cycle.request.reports, granted, response.ledger.since_last_start, self._safe_until)
         next_timer = time.monotonic() + response.next_timer
         self._agenda = self._agenda.after(

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 import attrs
 
+from tplqueue._ledger.encoding import edges_of
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import HELD_STAGES, TIMED_STAGES, Ledger
 from tplqueue.contracts.cache import Transaction
-from tplqueue.contracts.rows import JobRow, Stage
+from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
 _MOST_TIMERS = 500
+_ENDINGS = (ReportKind.SUCCEEDED, ReportKind.FAILED)
 _likeness = operator.attrgetter("kind", "row.stage", "row.size", "row.lane", "attempts", "progress", "result_of")
 
 
@@ -55,7 +57,7 @@ def transact(transaction: Transaction, request: Request) -> Response:
         if not (due or roots) and _are_lone_successes(reports):
             ledger.trust(concerned)
         else:
-            ledger.lock(concerned)
+            ledger.lock(concerned, _dependents(reports))
         for root in roots:
             ledger.cancel(root.run_id)
         response.lost += [report.row for report in reports if not ledger.record(report)]
@@ -76,6 +78,12 @@ def transact(transaction: Transaction, request: Request) -> Response:
         )
     ledger.finish()
     return response
+
+
+def _dependents(reports: Sequence[Report]) -> list[JobKey]:
+    """Name the jobs that the reported endings will release, as far as their rows tell, to lock them in the same trip."""
+    ended = (report.row for report in reports if report.row.edges and report.kind in _ENDINGS)
+    return [(row.run_id, number) for row in ended for number, _ in edges_of(row.edges)[1]]
 
 
 def _are_lone_successes(reports: Sequence[Report]) -> bool:
@@ -109,7 +117,8 @@ def _find_due(transaction: Transaction, queue: str, response: Response) -> list[
             stages.append(row.stage)
     # An arrival is due whatever its time says, or a clock that stepped back would stall its lane.
     due = transaction.timed(queue, [Stage.ARRIVED], None, _MOST_TIMERS) if Stage.ARRIVED in stages else []
-    others = [stage for stage in stages if stage is not Stage.ARRIVED]
+    due += transaction.due(queue, now, _MOST_TIMERS) if Stage.DELAYED in stages else []
+    others = [stage for stage in stages if stage not in (Stage.ARRIVED, Stage.DELAYED)]
     return due + transaction.timed(queue, others, now, _MOST_TIMERS) if others else due
 
 
