@@ -50,7 +50,11 @@ async def test_workers_finish_a_cancel_that_its_client_has_left(worker, line, ap
     cancel_half(line, run_id)
     async with worker() as queue:
         await queue.join()
-    assert (app.calls, client.info(run_id).counts, client.result(following)) == (["next"], {JobStatus.CANCELLED: 41}, "next")
+    assert (app.calls, client.info(run_id).counts, client.result(following)) == (
+        ["next"],
+        {JobStatus.CANCELLED: 41},
+        "next",
+    )
 
 
 async def test_jobs_behind_a_run_that_is_being_cancelled_do_not_wait_for_that(worker, line, app, client, monkeypatch):

@@ -5,9 +5,10 @@ import math
 import attrs
 import pytest
 
-from tplqueue._worker.agenda import AT_ONCE, Agenda, Load, Plan, Timing
+from tplqueue._worker.agenda import AT_ONCE, Agenda, Load, Plan
+from tplqueue._worker.options import WorkerOptions
 
-TIMING = Timing(lease=40, pulse=2, keep_finished=None)
+OPTIONS = WorkerOptions(lease=40, pulse=2, keep_finished=None)
 RESTED = Agenda(timers=101, lease=102, check=103, progress=104, renew=105, checked_at=100)
 
 
@@ -75,4 +76,4 @@ def test_nothing_is_planned_before_the_next_due_time_and_something_is_then(load,
     ],
 )
 def test_the_agenda_after_a_transaction(before, plan, granted, next_timer, changes):
-    assert before.after(plan, Load(held=1), granted, next_timer, 200, TIMING) == attrs.evolve(before, **changes)
+    assert before.after(plan, Load(held=1), granted, next_timer, 200, OPTIONS) == attrs.evolve(before, **changes)

@@ -2,6 +2,7 @@
 
 from tplqueue._client.client import Client
 from tplqueue._client.info import CacheStatistics, CursorMove, JobInfo, RunInfo, RunSummary, WorkerInfo
+from tplqueue._client.supervision import WorkerLeases
 from tplqueue._dispatch.exits import run_loop
 from tplqueue._frontend.blocking import BlockingQueue, BlockingRun
 from tplqueue._frontend.run import Run
@@ -85,6 +86,7 @@ __all__ = [
     "Subscription",
     "TplqueueError",
     "WorkerInfo",
+    "WorkerLeases",
     "current_job",
     "handler",
     "hookimpl",

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import operator
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -142,6 +143,9 @@ class Admin:
         """Return the names of all the cache's queues."""
         with self._store.transaction() as transaction:
             return sorted(transaction.queues())
+
+
+store_of: Callable[[Admin], Store] = operator.attrgetter("_store")
 
 
 def _bound(value: int | None) -> int | None:

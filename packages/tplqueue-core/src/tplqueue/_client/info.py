@@ -91,6 +91,10 @@ class WorkerInfo:
     pid: int
     slots: int | None
     payload_ids: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    stuck: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    """The ids of its jobs that have timed out or been cancelled, and have not returned."""
+    broken: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    """For each payload id that it has stopped taking, why."""
 
 
 @attrs.frozen(kw_only=True)

@@ -136,7 +136,7 @@ def _due(row: JobRow) -> datetime | None:
 
 def _has_error(row: JobRow) -> bool:
     own = row.source is None and row.replacement is None
-    return own and (row.stage is Stage.FAILED or (row.attempts > 0 and row.finished_at is None))
+    return own and (row.stage is Stage.FAILED or (row.attempts + row.losses > 0 and row.finished_at is None))
 
 
 def _obstacle(row: JobRow, root: JobRow, handled: set[str]) -> Obstacle | None:

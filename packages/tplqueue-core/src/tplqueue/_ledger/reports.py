@@ -37,6 +37,8 @@ class Report:
     error: BaseException | None = None
     delay: float = 0.0
     graph: list[PackedJob] | None = None
+    timed_out: str | None = None
+    """For a job that is handed back, the message of the timeout that its next worker is to charge."""
     false_start: bool = False
     """The cache may have been told that the job runs alone, but it never began."""
 

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 
 from tplqueue._graph import rules
-from tplqueue._ledger.encoding import MOST_JOBS, PackedJob, edges_of, options_of, read_edges, run_fields, to_rows, too_many_jobs
+from tplqueue._graph.identity import new_id
+from tplqueue._ledger.encoding import (
+    MOST_JOBS,
+    PackedJob,
+    edges_of,
+    options_of,
+    read_edges,
+    run_fields,
+    to_rows,
+    too_many_jobs,
+)
 from tplqueue._ledger.outcomes import name_of, origin_of, pack_error, status_at
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.unit_of_work import UnitOfWork
@@ -77,6 +87,8 @@ class Ledger(UnitOfWork):
             return False
         if row.stage not in HELD_STAGES:  # recorded before, by a commit whose answer was lost
             return True
+        if report.timed_out is not None or report.attempts > row.attempts:
+            row.timed_out = report.timed_out
         row.attempts, row.progress, kind = report.attempts, report.progress, report.kind
         if kind is ReportKind.STILL_HELD:
             row.alone = report.alone
@@ -139,15 +151,19 @@ class Ledger(UnitOfWork):
             # back, and the holder be alive. This write shows that renewals can get through again.
             self._move(row, Stage.OVERDUE, now + _notice(row))
         else:
-            self._reclaim(row)
+            self.reclaim(row)
 
-    def _reclaim(self, row: JobRow) -> None:
+    def reclaim(self, row: JobRow, cause: str | None = None) -> None:
+        """Take a locked job from a worker that has died or frozen, and keep the cause of its death if that is known."""
         row.losses = row.losses + 1 if row.alone else max(row.losses, min(row.losses + 1, SUSPECT_LOSSES))
         row.token, row.alone = None, False
         if row.losses < SUSPECT_LOSSES + _LOSSES_ALONE or self.rows[row.run_id, 0].cancelled:
+            if cause is not None:
+                self.blobs[row.run_id, row.number, "error"] = pack_error(row, ChildProcessError(cause))
             self._judge(row)
         else:
             reason = f"its worker died or froze {_LOSSES_ALONE} times while running nothing else"
+            reason += "" if cause is None else f" (the last time, {cause})"
             self._give_up(row, PermanentError(f"job {name_of(row)!r} was given up: {reason}"))
 
     def _forgive(self, row: JobRow, leased: JobRow) -> None:
@@ -210,7 +226,7 @@ class Ledger(UnitOfWork):
             row.pending, row.sequence = len(inputs), sequence
             row.losses = 0
             row.attempts = 0 if row.replacement is None else row.attempts
-            row.finished_at = row.source = row.token = row.progress = None
+            row.finished_at = row.source = row.token = row.progress = row.timed_out = None
             self._move(row, Stage.BLOCKED)
         root.held = True
         self.flush()
@@ -359,7 +375,9 @@ class Ledger(UnitOfWork):
             unswept = {(row.run_id, 0) for row in found if row.number > CANCEL_BATCH}
             roots = self.transaction.get(list(missing), lock=False) if (missing := unswept - self.rows.keys()) else []
             cancelled = {root.run_id for root in (*roots, *map(self.rows.get, unswept)) if root and root.cancelled}
-            wanted += [row for row in found if row.run_id not in cancelled and (suspects or row.losses < SUSPECT_LOSSES)]
+            wanted += [
+                row for row in found if row.run_id not in cancelled and (suspects or row.losses < SUSPECT_LOSSES)
+            ]
             if len(wanted) >= most or len(found) < most:
                 return wanted[:most]
             last = found[-1]
@@ -369,6 +387,16 @@ class Ledger(UnitOfWork):
         """Wake other workers if this transaction leaves work or a cancel for them."""
         if self._wake_others or any(row.stage is Stage.READY for row in self._readied):
             self.transaction.notify(self.queue)
+
+
+def new_token(worker_id: str) -> str:
+    """Make a fencing token, which also says whose lease it is."""
+    return f"{new_id()}@{worker_id}"
+
+
+def holder_of(row: JobRow) -> str | None:
+    """Return the id of the worker that last leased a job, unless the job has been reclaimed."""
+    return (row.token or "").partition("@")[2] or None
 
 
 def _renewal_due(now: float, lease: float) -> float:

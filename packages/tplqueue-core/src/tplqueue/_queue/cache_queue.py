@@ -26,10 +26,11 @@ from tplqueue._plugins.kernel import Kernel
 from tplqueue._queue.enqueue_batcher import EnqueueBatcher
 from tplqueue._queue.events import StoredEvents
 from tplqueue._queue.run_tracker import FIRST_POLL, SLOWEST_POLL, RunTracker
-from tplqueue._worker.agenda import Timing
 from tplqueue._worker.lifecycle import Worker
+from tplqueue._worker.options import WorkerOptions
 from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.errors import CacheError, CacheUnavailable
+from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.values import Duration, seconds
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ class CacheQueue(BaseQueue):
 
     `queue` gives the name, the slots and the defaults, and is not to be entered itself. With `paused=True` this only
     produces, until `resume()`. However it is left, stored runs stay stored: running jobs get `grace`, and the rest
-    are handed back.
+    are handed back. `only` and `skip` are shell patterns of the payload ids that it takes.
     """
 
     def __init__(
@@ -59,13 +60,19 @@ class CacheQueue(BaseQueue):
         capacity: int | None = CAPACITY,
         keep_finished: Duration | None = timedelta(days=1),
         keep_keys: Duration | None = KEEP_KEYS,
+        only: Iterable[str] | None = None,
+        skip: Iterable[str] = (),
+        monitor: Monitor | None = None,
     ) -> None:
         if not isinstance(queue, ParallelQueue):
             raise TypeError(f"a CacheQueue wraps a queue, as in ParallelQueue('default', 8), not {queue!r}")
-        timing = Timing(
+        working = WorkerOptions(
             seconds(lease, "lease", zero=False),
             seconds(pulse, "pulse", zero=False),
             None if keep_finished is None else seconds(keep_finished, "keep_finished"),
+            only,
+            skip,
+            monitor,
         )
         self._grace = None if grace is None else seconds(grace, "grace")
         super().__init__(dispatcher := dispatcher_of(queue))
@@ -73,15 +80,15 @@ class CacheQueue(BaseQueue):
         store = self._store = Store(
             cache, queue.name, kernel, dispatcher.identity, serializer, capacity, keep_keys, True
         )
-        lend(queue)
-        self._client = dispatcher.binder.services[Client] = client_of(store)
-        dispatcher.binder.given_kernel = kernel
-        dispatcher.paused |= paused
+        self._client = client_of(store)
         events = StoredEvents(dispatcher.hub)
         self._io = IoThreads(queue.name, self._not_open)
-        self._tracker = RunTracker(store, dispatcher, events, self._io, timing.pulse)
+        self._tracker = RunTracker(store, dispatcher, events, self._io, working.pulse)
         self._batcher = EnqueueBatcher(store, self._tracker, events, self._io, self._check_accepting)
-        self._worker = Worker(store, self._client, dispatcher, self._io, self._tracker, timing, self._crashed)
+        self._worker = Worker(store, self._client, dispatcher, self._io, self._tracker, working, self._crashed)
+        lend(queue)
+        dispatcher.binder.given_kernel, dispatcher.binder.services[Client] = kernel, self._client
+        dispatcher.paused |= paused
         self._tracker.cancel_run = self._worker.source.cancel_run
         store.on_commit = self._tracker.committed
         if isinstance(queue, FifoQueue):

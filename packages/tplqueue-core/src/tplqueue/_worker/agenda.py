@@ -4,20 +4,13 @@ import math
 
 import attrs
 
+from tplqueue._worker.options import WorkerOptions
+
 AT_ONCE = -math.inf
 CHECK_INTERVAL = 0.05  # the least time between looks for cancellations, however many hints come
 _PROGRESS_INTERVAL = 1.0
 _SECOND_LOOK = 0.02  # after a hint that led to nothing: another worker may have had the rows locked
 _RENEWALS_A_LEASE = 4
-
-
-@attrs.frozen
-class Timing:
-    """A cache queue's durations, in seconds."""
-
-    lease: float
-    pulse: float
-    keep_finished: float | None
 
 
 @attrs.frozen(kw_only=True)
@@ -87,19 +80,21 @@ class Agenda:
         """Note that a transaction has failed, or may have."""
         return attrs.evolve(self, timers=AT_ONCE, lease=AT_ONCE, renew=AT_ONCE)
 
-    def after(self, plan: Plan, load: Load, granted: int, next_timer: float, now: float, timing: Timing) -> "Agenda":
+    def after(
+        self, plan: Plan, load: Load, granted: int, next_timer: float, now: float, options: WorkerOptions
+    ) -> "Agenda":
         """Note that the plan made at `now` was carried out. `next_timer` is when a row that it saw is due."""
         changes: dict[str, float | bool] = {
-            "timers": min(now + timing.pulse if plan.timers else self.timers, next_timer)
+            "timers": min(now + options.pulse if plan.timers else self.timers, next_timer)
         }
         if plan.renew or not load.held:
-            changes["renew"] = now + timing.lease / _RENEWALS_A_LEASE
+            changes["renew"] = now + options.lease / _RENEWALS_A_LEASE
         if plan.progress:
             changes["progress"] = now + _PROGRESS_INTERVAL
         if plan.check:  # the newest leases were left out, so come back for any that a hint may have meant
             soon = self.hinted_at > now - CHECK_INTERVAL
-            changes |= {"check": now + (CHECK_INTERVAL if soon else timing.pulse), "checked_at": now}
+            changes |= {"check": now + (CHECK_INTERVAL if soon else options.pulse), "checked_at": now}
         if plan.lease:
-            wait = min(_SECOND_LOOK if self.owes_second_look and not granted else math.inf, timing.pulse)
+            wait = min(_SECOND_LOOK if self.owes_second_look and not granted else math.inf, options.pulse)
             changes |= {"lease": AT_ONCE if granted == plan.lease else now + wait, "owes_second_look": False}
         return attrs.evolve(self, **changes)  # type: ignore[arg-type]

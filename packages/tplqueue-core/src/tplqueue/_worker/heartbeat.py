@@ -7,8 +7,9 @@ import socket
 
 from tplqueue._client.store import Store
 from tplqueue._ledger.retention import prune
-from tplqueue._plugins.kernel import registry_of
-from tplqueue._worker.agenda import AT_ONCE, Timing
+from tplqueue._worker.agenda import AT_ONCE
+from tplqueue._worker.job_source import JobSource
+from tplqueue._worker.options import WorkerOptions
 from tplqueue.contracts.cache import Transaction
 
 _SHORTEST_PRESENCE = 6.0
@@ -17,26 +18,29 @@ _SHORTEST_PRESENCE = 6.0
 class Heartbeat:
     """Keeps the worker's mark from expiring, and deletes what has expired."""
 
-    def __init__(self, store: Store, slots: float, timing: Timing) -> None:
+    def __init__(self, store: Store, source: JobSource, slots: float, options: WorkerOptions) -> None:
         self.due = self._announce_at = AT_ONCE
         self._store = store
+        self._source = source
+        self._about: dict[str, object] = {}
         self._slots = None if slots == math.inf else slots
-        self._timing = timing
-        self._presence = max(timing.lease, _SHORTEST_PRESENCE)
+        self._options = options
+        self._presence = max(options.lease, _SHORTEST_PRESENCE)
 
     def run(self, now: float, spared: float) -> None:
         """Do one round, and set `due` to the time for the next. Runs that ended since `spared` are kept."""
-        self.due = now + min(self._timing.pulse, self._presence / 6)
-        announce = now >= self._announce_at
+        self.due = now + min(self._options.pulse, self._presence / 6)
+        intake = self._source.intake
+        about: dict[str, object] = {"host": socket.gethostname(), "pid": os.getpid(), "slots": self._slots}
+        about |= {"payload_ids": sorted(intake.handlers()), "stuck": self._source.stuck(now), "broken": intake.broken}
+        announce = now >= self._announce_at or about != self._about
         with self._store.transaction() as transaction:
             if announce:
-                handled = sorted(registry_of(self._store.kernel).handlers.values)
-                about = {"host": socket.gethostname(), "pid": os.getpid(), "slots": self._slots, "payload_ids": handled}
                 self._mark(transaction, json.dumps(about))
             # Last, or two workers whose marks have expired could each sweep the one that the other is about to renew.
-            more = prune(transaction, self._store.queue, self._timing.keep_finished, spared)
+            more = prune(transaction, self._store.queue, self._options.keep_finished, spared)
         if announce:
-            self._announce_at = now + self._presence / 3
+            self._announce_at, self._about = now + self._presence / 3, about
         if more:
             self.due = now
 

@@ -135,4 +135,6 @@ class Holdings:
         with contextlib.suppress(IndexError):  # the loop may empty it at any moment
             while buffer[-1].row.priority < leases[0].row.priority:
                 outranked.append(buffer.pop())
-        buffer.extend(sorted([*reversed(outranked), *leases], key=lambda lease: -lease.row.priority) if outranked else leases)
+        buffer.extend(
+            sorted([*reversed(outranked), *leases], key=lambda lease: -lease.row.priority) if outranked else leases
+        )

@@ -1,10 +1,12 @@
 """The loop's side of a worker: it gives leased jobs to the dispatcher, and turns their outcomes into reports."""
 
 import json
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from tplqueue._client.io_threads import IoThreads
@@ -12,19 +14,23 @@ from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._dispatch.source import Body, Failed, Outcome, Succeeded
 from tplqueue._graph.expand import returned_graph
 from tplqueue._graph.node import Node
-from tplqueue._graph.rules import USER_ERRORS
+from tplqueue._graph.rules import USER_ERRORS, summary
 from tplqueue._ledger.encoding import is_large, pack, refuse_owned, storable_jobs, within_limit
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.results import encode_result, item_type
 from tplqueue._observe.events import Progress
 from tplqueue._plugins.kernel import Kernel, registry_of
+from tplqueue._worker.intake import Intake
 from tplqueue._worker.leases import Lease
 from tplqueue._worker.loader import Loader
+from tplqueue._worker.options import WorkerOptions
+from tplqueue.contracts.errors import PermanentError
 from tplqueue.contracts.retry import RetryPolicy
 from tplqueue.contracts.rows import Stage
 from tplqueue.contracts.status import NEW
 
 _LONGEST_WAIT = 0.5
+_STUCK_AFTER = 1.0
 
 
 class JobSource:
@@ -39,9 +45,11 @@ class JobSource:
         kernel: Kernel,
         loader: Loader,
         io: IoThreads,
-        lease: float,
+        options: WorkerOptions,
         on_fault: Callable[[BaseException], None],
     ) -> None:
+        self.intake = Intake(kernel, options.only, options.skip)
+        self._monitor = options.monitor
         self.buffer: deque[Lease] = deque()
         """The leased jobs that wait for a slot."""
         self.reports: deque[tuple[Lease, Report]] = deque()
@@ -51,7 +59,7 @@ class JobSource:
         self.packing: set[Lease] = set()
         """The jobs whose returned graphs are being encoded, away from the loop."""
         self.retried = self.has_progress = False
-        self.longest_wait = min(_LONGEST_WAIT, lease / 3)
+        self.longest_wait = min(_LONGEST_WAIT, options.lease / 3)
         """How long a leased job may wait for a slot before it is handed back."""
         self.crashed = on_fault
         self.torn_down: Callable[[], object] = lambda: False
@@ -74,7 +82,12 @@ class JobSource:
             except IndexError:
                 return None
             stale = time.monotonic() - lease.granted > self.longest_wait
-            if not (stale or lease.owner.cancelled or lease.root_id in self.doomed):
+            if not (
+                stale
+                or lease.owner.cancelled
+                or lease.row.payload_id in self.intake.broken
+                or lease.root_id in self.doomed
+            ):
                 return lease
             self.hand_back(lease)
 
@@ -83,11 +96,16 @@ class JobSource:
 
     def bind(self, lease: Lease) -> Body:
         """Decode afresh for each attempt, so that none sees what another did to the payload."""
-        if (error := lease.read_error) is not None:
-            lease.read_error = None
-            raise error
         registry, row = registry_of(self._kernel), lease.row
         handler = registry.handlers.values[row.payload_id]
+        lease.timeout = lease.options.get("timeout") or handler.options.get("timeout") or self._dispatcher.timeout
+        if lease.timeout is not None:
+            lease.stop_by = time.monotonic() + lease.timeout
+        if self._monitor is not None:
+            self._monitor.started(lease.id, lease.name, lease.timeout)
+        if (error := lease.error) is not None:
+            lease.error = None
+            raise error
         serializer = self._kernel.serializer(row.serializer)
         payload = serializer.loads(lease.payload or b"", registry.payloads.values[row.payload_id])
         inputs = None if handler.inputs is None else self._decode_inputs(lease, item_type(handler.inputs.annotation))
@@ -110,6 +128,7 @@ class JobSource:
             self.wake()
 
     def end(self, lease: Lease, outcome: Outcome) -> None:
+        lease.stop_by = math.inf
         if type(outcome) is Succeeded:
             lease.charged = lease.attempts
             if outcome.value is not None and is_large([outcome.value]):
@@ -117,15 +136,29 @@ class JobSource:
                 self._io.submit(self._succeeded, lease, outcome).add_done_callback(lambda _: self._packed(lease))
             else:
                 self._succeeded(lease, outcome)
-        elif type(outcome) is Failed and not self._is_not_its_fault(outcome):
+        elif type(outcome) is Failed and not self._is_excused(lease, outcome):
             lease.charged = lease.attempts
             self._failed(lease, outcome)
+        elif type(outcome) is Failed and outcome.keeps_slot:
+            self.call_off(lease)  # so that the next attempt never begins
         else:  # whether its run was cancelled, its lease lost or its queue closed, the ledger knows what follows
             self.hand_back(lease, outcome.duration)
+        if self._monitor is not None:
+            self._monitor.ended(lease.id)
 
-    def _is_not_its_fault(self, outcome: Failed) -> bool:
-        """Whether a job has failed only because the program is ending."""
-        return outcome.retry_in is None and bool(isinstance(outcome.error, KeyboardInterrupt) or self.torn_down())
+    def _is_excused(self, lease: Lease, outcome: Failed) -> bool:
+        """Whether an attempt has failed only because the program is ending, or its executor never started it."""
+        error = outcome.error
+        if isinstance(error, BrokenExecutor) and (executor := getattr(error, "executor", None)) is not None:
+            if dropped := self.intake.note_broken(executor, summary(error)):
+                self._dispatcher.log.error("no longer taking %s, until the worker restarts: %s", dropped, error)
+            if not getattr(error, "started", True):
+                return True
+        if lease.has_overrun(outcome.duration) or isinstance(error, PermanentError):
+            return False
+        if self._monitor is not None and self._monitor.excuses_failures():
+            return True
+        return outcome.retry_in is None and bool(isinstance(error, KeyboardInterrupt) or self.torn_down())
 
     def _packed(self, lease: Lease) -> None:
         self.packing.discard(lease)
@@ -167,6 +200,8 @@ class JobSource:
     def hand_back(self, lease: Lease, duration: float | None = None) -> None:
         """Give up a lease, with nothing charged for an attempt that has begun."""
         report = lease.report(ReportKind.HANDED_BACK, duration)
+        if lease.has_overrun(duration):
+            report.timed_out = f"job {lease.name!r} timed out after {lease.timeout:g} s"
         report.false_start = lease.claimed_alone and lease.attempts == lease.row.attempts
         self._send(lease, report)
 
@@ -187,8 +222,14 @@ class JobSource:
     def call_off(self, lease: Lease) -> None:
         """Stop a job that is held here, whether or not it has started. From any thread."""
         if not lease.owner.cancelled:
-            lease.owner.cancelled = True
+            lease.owner.cancelled, lease.stop_by = True, min(lease.stop_by, time.monotonic())
+            if self._monitor is not None:
+                self._monitor.called_off(lease.id)
             self._dispatcher.call_soon(self._interrupt, lease)
+
+    def stuck(self, now: float) -> list[str]:
+        """Return the ids of the jobs that should have returned a while ago. From any thread."""
+        return sorted(lease.id for lease in list(self._dispatcher.active) if now > lease.stop_by + _STUCK_AFTER)
 
     def _interrupt(self, lease: Lease) -> None:
         if (attempt := self._dispatcher.active.get(lease)) is not None:

@@ -51,10 +51,18 @@ class Lease:
         """The bytes that were read ahead for it."""
         self.reading: Future[Any] | None = None
         """The read that may bring its data, along with that of other jobs."""
-        self.read_error: Exception | None = None
+        self.error: Exception | None = None if row.timed_out is None else TimeoutError(row.timed_out)
+        """What its next attempt fails with, in place of running."""
+        self.stop_by = math.inf
+        """When the attempt that is running timed out or will, or was called off."""
+        self.timeout: float | None = None
 
     def begin_attempt(self, now: float) -> None:
         self.attempts += 1
+
+    def has_overrun(self, duration: float | None) -> bool:
+        """Whether an attempt that took this long has timed out."""
+        return self.timeout is not None and duration is not None and duration >= self.timeout
 
     def report(self, kind: ReportKind, duration: float | None = None) -> Report:
         """Begin a report on this lease."""

@@ -12,10 +12,10 @@ from tplqueue._client.client import Client
 from tplqueue._client.io_threads import IoThreads
 from tplqueue._client.store import Store
 from tplqueue._dispatch.dispatcher import WIND_DOWN, Dispatcher
-from tplqueue._plugins.kernel import hooks_of, registry_of
-from tplqueue._worker.agenda import Timing
+from tplqueue._plugins.kernel import hooks_of
 from tplqueue._worker.job_source import JobSource
 from tplqueue._worker.loader import Loader
+from tplqueue._worker.options import WorkerOptions
 from tplqueue._worker.poller import Follower, Poller
 from tplqueue._worker.prefetch import Prefetch
 from tplqueue._worker.schedulers import Schedulers
@@ -35,18 +35,18 @@ class Worker:
         dispatcher: Dispatcher,
         io: IoThreads,
         follower: Follower,
-        timing: Timing,
+        options: WorkerOptions,
         on_fault: Callable[[BaseException], None],
     ) -> None:
         self.hurried = False
         """Whether the grace ran out."""
         loader = Loader(store, io, Prefetch(dispatcher.slots))
-        self.source = JobSource(dispatcher, store.kernel, loader, io, timing.lease, on_fault)
-        self.poller = Poller(store, dispatcher, self.source, loader, follower, timing)
+        self.source = JobSource(dispatcher, store.kernel, loader, io, options, on_fault)
+        self.poller = Poller(store, dispatcher, self.source, loader, follower, options)
         self._kernel = store.kernel
         self._client = client
         self._dispatcher = dispatcher
-        self._timing = timing
+        self._options = options
         self._on_fault = on_fault
         self._task: asyncio.Task[None] | None = None
         self._schedulers: Schedulers | None = None
@@ -59,7 +59,7 @@ class Worker:
     def open(self) -> None:
         """Go live on the current loop. Until `begin`, it only records cancels."""
         self._dispatcher.open(self.source)
-        self._dispatcher.gil.watch_always(min(_LONGEST_NEGLECT, self._timing.lease / 30))
+        self._dispatcher.gil.watch_always(min(_LONGEST_NEGLECT, self._options.lease / 30))
         self.poller.thread.start()
 
     def stop_jobs(self) -> None:
@@ -106,12 +106,12 @@ class Worker:
 
     def _start_working(self) -> None:
         kernel, dispatcher = self._kernel, self._dispatcher
-        for handler in registry_of(kernel).handlers.values.values():
+        for handler in self.source.intake.handlers().values():
             dispatcher.binder.check_handler(handler)
         steps = [step for steps in hooks_of(kernel).ask_all("tplqueue_schedulers", kernel=kernel) for step in steps]
         if steps and not self._ending:
             self._schedulers = Schedulers(
-                steps, self._client, self._timing.pulse, lambda: dispatcher.paused, dispatcher.log
+                steps, self._client, self._options.pulse, lambda: dispatcher.paused, dispatcher.log
             )
             self._schedulers.thread.start()
         self.poller.context = copy_context()

@@ -67,7 +67,7 @@ class Loader:
         self.prefetch.job_bytes = sum(lease.size for lease in served) / len(served) if served else MOST_BYTES
 
     async def fetch(self, lease: Lease, is_wanted: Callable[[], bool]) -> None:
-        """Complete a job's data, through any outage. What keeps it from being read becomes its `read_error`."""
+        """Complete a job's data, through any outage. What keeps it from being read becomes its `error`."""
         if lease.reading is not None and not lease.reading.done():
             waiter = asyncio.wrap_future(lease.reading)
             waiter.add_done_callback(lambda _: waiter.exception())  # the job's own read will tell if it is to blame
@@ -78,9 +78,10 @@ class Loader:
             except CacheUnavailable:  # which the poller reports
                 await asyncio.sleep(_RETRY)
             except Exception as error:
-                lease.read_error = error
+                lease.error = error
                 return
-        while time.monotonic() > lease.safe_until and is_wanted():  # after a long stall, another worker may have it
+        # After a long stall another worker may have the job, which the next renewal tells.
+        while time.monotonic() > lease.safe_until and is_wanted():  # noqa: ASYNC110
             await asyncio.sleep(_RETRY)
 
     def _read_rest(self, lease: Lease) -> None:
@@ -90,7 +91,9 @@ class Loader:
                 lease.payload = transaction.read([key]).get(key, b"")
             if lease.inputs is None:
                 keys = _inputs(lease, read_edges(transaction, [lease.row])[0])
-                found = {each.row.number: each for each in read_outcomes(transaction, transaction.get(keys, lock=False))}
+                found = {
+                    each.row.number: each for each in read_outcomes(transaction, transaction.get(keys, lock=False))
+                }
                 lease.inputs = [found[number] for _, number in keys]
 
 

@@ -13,17 +13,16 @@ import attrs
 
 from tplqueue._client.store import Store
 from tplqueue._dispatch.dispatcher import Dispatcher
-from tplqueue._graph.identity import new_id
 from tplqueue._ledger.outcomes import name_of
 from tplqueue._ledger.reports import Report, ReportKind
-from tplqueue._ledger.transitions import Ledger
-from tplqueue._plugins.kernel import registry_of
-from tplqueue._worker.agenda import Agenda, Load, Plan, Timing
+from tplqueue._ledger.transitions import Ledger, new_token
+from tplqueue._worker.agenda import Agenda, Load, Plan
 from tplqueue._worker.heartbeat import Heartbeat
 from tplqueue._worker.holdings import Holdings
 from tplqueue._worker.job_source import JobSource
 from tplqueue._worker.leases import Lease
 from tplqueue._worker.loader import Loader
+from tplqueue._worker.options import WorkerOptions
 from tplqueue._worker.transaction import Request, Response, transact, went_through
 from tplqueue._worker.watchdog import Watchdog
 from tplqueue.contracts.errors import CacheUnavailable, Conflict, SerializationError
@@ -61,21 +60,21 @@ class Poller:
         source: JobSource,
         loader: Loader,
         follower: Follower,
-        timing: Timing,
+        options: WorkerOptions,
     ) -> None:
         self.context: Context | None = None
         """What jobs run in. It is set while the worker may lease."""
         self.thread = threading.Thread(target=self._run, name=f"tplqueue-{dispatcher.name}-cache", daemon=True)
-        self.holdings = Holdings(dispatcher, source, loader.prefetch, timing.lease)
+        self.holdings = Holdings(dispatcher, source, loader.prefetch, options.lease)
         self._store = store
         self._dispatcher = dispatcher
         self._source = source
         self._loader = loader
         self._follower = follower
-        self._timing = timing
+        self._options = options
         self._agenda = Agenda()
         self._watchdog = Watchdog(dispatcher)
-        self._heartbeat = Heartbeat(store, dispatcher.slots, timing)
+        self._heartbeat = Heartbeat(store, source, dispatcher.slots, options)
         self._doubt: tuple[_Cycle, Response] | None = None  # its commit raised, and may have gone through
         self._hinted = False
         self._safe_until = 0.0
@@ -121,7 +120,7 @@ class Poller:
                 failures += 1
                 self._agenda = self._agenda.after_trouble()
                 # Short enough to renew within the notice that other workers give after an outage.
-                time.sleep(min(0.01 * 2 ** min(failures, 10), 1, self._timing.lease / 10) * random.uniform(0.5, 1))
+                time.sleep(min(0.01 * 2 ** min(failures, 10), 1, self._options.lease / 10) * random.uniform(0.5, 1))
                 continue
             if failures:
                 log.warning("the cache is available again")
@@ -169,8 +168,12 @@ class Poller:
         if plan.check:
             request.checks = holdings.to_check(now)
         if plan.lease:
-            request.wanted, request.token, request.lease = plan.lease, new_id(), self._timing.lease
-            request.payload_ids = list(registry_of(self._store.kernel).handlers.values)
+            request.wanted, request.token, request.lease = (
+                plan.lease,
+                new_token(self._store.identity.id),
+                self._options.lease,
+            )
+            request.payload_ids = list(self._source.intake.handlers())
             request.suspects = holdings.quarantine.takes_suspects(bool(holdings.held), now)
         return request
 
@@ -189,7 +192,7 @@ class Poller:
 
     def _commit(self, request: Request, cycle: _Cycle | None = None) -> Response:
         self._follower.committing(request.reports)
-        began, lease = time.monotonic(), self._timing.lease
+        began, lease = time.monotonic(), self._options.lease
         try:
             with self._store.transaction() as transaction:
                 response = transact(transaction, request)
@@ -232,7 +235,7 @@ class Poller:
         self.holdings.recorded(cycle.request.reports, granted, response.ledger.since_last_start, self._safe_until)
         next_timer = time.monotonic() + response.next_timer
         self._agenda = self._agenda.after(
-            cycle.plan, cycle.load, len(granted), next_timer, cycle.planned_at, self._timing
+            cycle.plan, cycle.load, len(granted), next_timer, cycle.planned_at, self._options
         )
 
     def _record_one_by_one(self) -> None:

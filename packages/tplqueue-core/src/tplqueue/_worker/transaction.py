@@ -81,7 +81,7 @@ def transact(transaction: Transaction, request: Request) -> Response:
 
 
 def _dependents(reports: Sequence[Report]) -> list[JobKey]:
-    """Name the jobs that the reported endings will release, as far as their rows tell, to lock them in the same trip."""
+    """Name the jobs that these endings will release, as far as their rows tell, to lock them in the same trip."""
     ended = (report.row for report in reports if report.row.edges and report.kind in _ENDINGS)
     return [(row.run_id, number) for row in ended for number, _ in edges_of(row.edges)[1]]
 

@@ -5,6 +5,7 @@ from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
 from tplqueue.contracts.errors import Conflict
 from tplqueue.contracts.middleware import Middleware
+from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.retry import RetrySpec, backing_off_with
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
@@ -21,6 +22,7 @@ __all__ = [
     "JobRow",
     "MarkKind",
     "Middleware",
+    "Monitor",
     "NewRun",
     "ReadyPlace",
     "RetrySpec",

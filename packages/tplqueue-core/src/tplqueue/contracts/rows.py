@@ -94,6 +94,7 @@ class JobRow:
     progress: str | None = None
     edges: str | None = attrs.field(default=None, repr=False)  # if they are short; any others are a blob
     swept: int = 0  # on a root: how far a cancel has got
+    timed_out: str | None = None  # the message of a timeout that no worker has yet charged
 
 
 @attrs.define(weakref_slot=False)

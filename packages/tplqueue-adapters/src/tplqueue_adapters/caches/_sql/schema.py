@@ -40,6 +40,7 @@ COLUMNS = {
     "progress": "text",
     "edges": "text",
     "swept": "integer",
+    "timed_out": "text",
 }
 """The fields of a `JobRow`, in its order, with their SQL types."""
 
