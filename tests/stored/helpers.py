@@ -98,6 +98,7 @@ class Troubled(Cache):
         self.error = None
         """Raised in place of every call."""
         self.on_call = lambda: None
+        self.before_read = lambda keys: None
         self.refusals = 0
         self.commits = 0
         self.ahead = self.clock_step = 0
@@ -129,7 +130,7 @@ class Troubled(Cache):
         self._check()
         self.ahead += self.clock_step
         with self.real.transaction() as transaction:
-            watched = _Watched(transaction, self.ahead)
+            watched = _Watched(transaction, self.ahead, self.before_read)
             yield watched
             if watched.rows:
                 self.before_commit(watched.rows)
@@ -139,7 +140,8 @@ class Troubled(Cache):
 
 
 class _Watched:
-    def __init__(self, transaction, ahead):
+    def __init__(self, transaction, ahead, before_read):
+        self._before_read = before_read
         self.rows = []
         self._transaction = transaction
         self._ahead = ahead
@@ -162,6 +164,14 @@ class _Watched:
     def save_unread(self, roots, fields):
         self.rows += roots
         return self._transaction.save_unread(roots, fields)
+
+    def read(self, keys):
+        self._before_read(keys)
+        return self._transaction.read(keys)
+
+    def read_some(self, keys, most_bytes):
+        self._before_read(keys)
+        return self._transaction.read_some(keys, most_bytes)
 
     def __getattr__(self, name):
         return getattr(self._transaction, name)
