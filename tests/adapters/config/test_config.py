@@ -54,6 +54,7 @@ def test_a_file_means_the_same_however_it_was_saved_and_from_any_folder(folder, 
         "retry_policies": {"patient": {"kind": "linear", "max_attempts": None, "delay": 0}},
         "queues": {"café": {"retry": "patient", "capacity": 2}},
         "observers": {"audit": {"path": str(folder / "audit.jsonl")}},
+        "worker": {},
     }
     save(text, name)
     assert load_config() == expected

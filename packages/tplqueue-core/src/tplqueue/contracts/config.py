@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from tplqueue.contracts.values import label, optional_limit, seconds, unknown
+from tplqueue.contracts.values import label, limit, optional_limit, seconds, unknown
 
-_KEYS = ("cache", "modules", "observers", "queues", "retry_policies")
+_KEYS = ("cache", "modules", "observers", "queues", "retry_policies", "worker")
 
 
 def _typed(kind: type, wanted: str, value: Any, key: str) -> Any:
@@ -62,6 +62,17 @@ def _queue(value: Any, key: str, policies: Collection[str]) -> dict[str, Any]:
     return options
 
 
+_WORKER: dict[str, Callable[[Any, str], Any]] = {
+    "processes": lambda value, key: value if value == "auto" else limit(value, key),
+    "max_jobs": optional_limit,
+    "max_memory": optional_limit,
+}
+
+
+def _worker(value: Any) -> dict[str, Any]:
+    return {name: _WORKER[name](given, f"worker.{name}") for name, given in _table(value, "worker", _WORKER).items()}
+
+
 def _modules(value: Any) -> list[str]:
     names = list(value) if isinstance(value, tuple) else _typed(list, "a list of names", value, "modules")
     for place, name in enumerate(names):
@@ -86,6 +97,7 @@ def checked_config(config: Mapping[str, Any]) -> dict[str, Any]:
             "retry_policies": policies,
             "queues": section("queues", functools.partial(_queue, policies=policies)),
             "observers": section("observers", _table),
+            "worker": _worker(config.get("worker", {})),
         }
     except TypeError as error:
         raise ValueError(str(error)) from None
