@@ -27,13 +27,17 @@ def store_with(count):
     connections = []
     cache = MemoryCache()
     with on_connect(connections.append), cache.transaction() as transaction:
-        rows = [job("mine", 0)]
+        rows = [job("mine", 0), job("held", 0, Stage.LEASED, token="t")]
         for n in range(count):
             rows += [
                 job(f"unhandled{n}", n, payload_id="other"),
                 job(f"p{n}", count + n),
                 job(f"s{n}", count + n, payload_id="s"),
                 job(f"later{n}", n, Stage.DELAYED, due_at=1e12 + n),
+                attrs.evolve(job(f"urgent later{n}", n, Stage.DELAYED, due_at=1e12), priority=5),
+                attrs.evolve(job(f"due{n}", n, Stage.DELAYED, due_at=2e9 + n), priority=-(n % 2)),
+                attrs.evolve(job("wide", n, Stage.BLOCKED), number=n),
+                attrs.evolve(job(f"low{n}", n), priority=-1),
                 job(f"laned{n}", count + n, Stage.BLOCKED, lane="l"),
                 job(f"done{n}", n, Stage.SUCCEEDED, lane="l", due_at=1.0 + n, finished_at=1.0),
             ]
@@ -55,6 +59,8 @@ def scans(connection, statement):
     steps = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {numbered(statement)}", blanks)]
     subqueries = Counter(f"SCAN {step.split()[1]}" for step in steps if step.startswith(("CO-ROUTINE", "MATERIALIZE")))
     whole = Counter(step for step in steps if re.search(r"^SCAN (?!.*VIRTUAL TABLE)|AUTOMATIC|ANY\(", step))
+    if "RECURSIVE STEP" in steps:  # it reads its own last row, and starts from a row of no table
+        subqueries.update(["SCAN b", "SCAN CONSTANT ROW"])
     return list(whole - subqueries)
 
 
@@ -73,6 +79,12 @@ CALLS = {
     "of_run": lambda t: t.of_run("mine", list(Stage), None),
     "ready": lambda t: t.ready("q", ["p", "s"], 8, lock=True),
     "ready, with none": lambda t: t.ready("q", ["unknown"], 8, lock=True),
+    "ready, after all of a priority": lambda t: t.ready("q", ["p", "s"], 8, lock=True, after=(0, 10**9, 0)),
+    "ready, after a few": lambda t: t.ready("q", ["p", "s"], 8, lock=True, after=(0, 5, 0)),
+    "of_run, after all": lambda t: t.of_run("wide", [Stage.BLOCKED], 8, after=10**6),
+    "due": lambda t: t.due("q", 3e9, 8),
+    "due, with none": lambda t: t.due("q", 1e9, 8),
+    "read_some": lambda t: t.read_some([("p5", 0, "payload"), ("mine", 0, "payload")], 9),
     "timed": lambda t: t.timed("q", [Stage.ARRIVED, Stage.DELAYED, Stage.LEASED], None, 1),
     "timed, with none due": lambda t: t.timed("q", [Stage.DELAYED], 1e9, 500),
     "timed, latest": lambda t: t.timed("q", [Stage.SUCCEEDED], None, 8, latest=True),
@@ -80,7 +92,7 @@ CALLS = {
     "add": lambda t: t.add([job("new", 1)]),
     "save": lambda t: t.save([attrs.evolve(job("mine", 0), stage=Stage.LEASED, due_at=1.0)]),
     "save_fields": lambda t: t.save_fields([job("mine", 0, Stage.LEASED)], ("stage",)),
-    "save_unread": lambda t: t.save_unread([job("mine", 0, Stage.SUCCEEDED, token="t")], ("stage",)),
+    "save_unread": lambda t: t.save_unread([job("held", 0, Stage.SUCCEEDED, token="t")], ("stage",)),
     "delete": lambda t: t.delete([("mine", 0)]),
     "read": lambda t: t.read([("mine", 0, "payload"), ("p5", 0, "payload")]),
     "write": lambda t: t.write({("mine", 0, "result"): b"x"}),

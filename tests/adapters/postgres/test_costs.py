@@ -26,6 +26,7 @@ class Metered(PostgresCache):
     @contextlib.contextmanager
     def transaction(self):
         with super().transaction() as transaction:
+            transaction._begin_writing()  # the counts are those of one transaction on the server
             rows, pages = int(transaction._value(ROWS)), int(transaction._value(PAGES))
             yield transaction
             self.rows.append(int(transaction._value(ROWS)) - rows)
@@ -126,6 +127,47 @@ def test_a_vacuum_does_not_wait_to_shorten_the_table_unless_it_is_told_to(cache,
     sql(postgres_url, "DELETE FROM tplqueue.jobs")
     assert size_after("VACUUM") == full > 0
     wait_until(lambda: size_after("VACUUM (TRUNCATE)") == 0)
+
+
+def insert(url, count, stage, **columns):
+    """Add `count` roots, with columns that are SQL in terms of `n`."""
+    columns = {"payload_id": "'p'", "priority": "0", "due_at": "NULL"} | columns
+    sql(
+        url,
+        f"""
+        INSERT INTO tplqueue.jobs (run_id, number, queue, stage, sequence, {", ".join(columns)})
+        SELECT n, 0, 'default', '{stage}', n, {", ".join(columns.values())} FROM generate_series(0, {count - 1}) n
+        """,
+    )
+
+
+@pytest.mark.parametrize("kind", ["n % 100", "n / 200"], ids=["alternating", "in blocks"])
+def test_a_lease_among_many_payload_ids_does_not_read_a_batch_of_each(cache, postgres_url, kind):
+    insert(postgres_url, 20_000, "ready", payload_id=kind)
+    with cache.transaction() as transaction:
+        rows = transaction.ready("default", list(map(str, range(100))), 100, lock=True)
+    assert [row.sequence for row in rows] == list(range(100))
+    assert cache.rows[-1] < 2_000
+
+
+@pytest.mark.parametrize("ids", [1, 9])
+@pytest.mark.parametrize("after", [(0, 3_000, 0), (0, 9_000, 0)])
+def test_ready_does_not_read_the_rows_that_it_skips(cache, postgres_url, ids, after):
+    insert(postgres_url, BACKLOG, "ready", priority="-(n / 6000)", payload_id="0")
+    with cache.transaction() as transaction:
+        rows = transaction.ready("default", list(map(str, range(ids))), 2, lock=True, after=after)
+    assert rows[0].sequence == min(after[1] + 1, 6_000)
+    assert cache.rows[-1] < 300 and cache.pages[-1] < 100
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_due_reads_neither_the_backlog_that_is_due_nor_the_one_that_is_not(cache, postgres_url, analyzed):
+    insert(postgres_url, BACKLOG, "delayed", priority="n % 4", due_at="CASE n % 4 WHEN 3 THEN 9e9 ELSE n END")
+    if analyzed:
+        sql(postgres_url, "ANALYZE tplqueue.jobs")
+    with cache.transaction() as transaction:
+        assert [row.sequence for row in transaction.due("default", 1e9, 3)] == [2, 6, 10]
+    assert cache.rows[-1] < 30 and cache.pages[-1] < 60
 
 
 def test_a_lease_looks_past_however_many_rows_other_workers_are_taking(cache):

@@ -18,8 +18,8 @@ OWN_COLUMNS = ("run_id", "number", "sequence", "id", "payload", "edges")
 ADDED_ALIKE = tuple(name for name in COLUMNS if name not in OWN_COLUMNS)
 SAVED_ALIKE = tuple(name for name in CHANGING_COLUMNS if name not in OWN_COLUMNS)
 READY_ORDER = "priority DESC, sequence, number"
-READY_AFTER = ("priority = $4 AND (sequence, number) > ($5, $6)", "priority < $4")
-"""What follows a place in that order, as two ranges of the index. One condition with OR would scan from the start."""
+READY_AFTER = {"priority = $4 AND (sequence, number) > ($5, $6)": "sequence, number", "priority < $4": READY_ORDER}
+"""What follows a place, as two ranges of the index with the order in each. An OR would scan from the start."""
 
 
 class Statements(abc.ABC):
@@ -59,10 +59,6 @@ class Statements(abc.ABC):
         """A delete of the rows `j` that `found`, a query from `FROM` on, yields. `key` is the table's."""
 
     @abc.abstractmethod
-    def ready_rows(self, after: bool) -> str:
-        """A query for the first `$3` ready rows of queue `$1` with the payload ids `$2`, perhaps in `READY_AFTER`."""
-
-    @abc.abstractmethod
     def due_rows(self, delayed: str) -> str:
         """A query for the first `$3` rows that are `delayed` and due by `$2`. `b` has their priorities, falling."""
 
@@ -70,7 +66,6 @@ class Statements(abc.ABC):
         jobs, blobs, marks = (self.prefix + table for table in ("jobs", "blobs", "marks"))
         batch, field, each = self.items("$1"), self.field, self.each
         has_key = f"j.run_id = {field(0, 'text')} AND j.number = {field(1, 'integer')}"
-        self.blobs_of_batch = f"{batch} " + each(blobs, f"{has_key} AND j.part = {field(2, 'text')}")
         is_mark = "queue = $1 AND kind = $2 AND name = $3"
 
         self.get = self._rows(f"SELECT {ROW} FROM {batch} {each(jobs, has_key)}")
@@ -80,7 +75,6 @@ class Statements(abc.ABC):
             WHERE run_id = $1 AND number > $4 AND stage IN (SELECT value FROM {self.texts("$2")})
             ORDER BY number LIMIT $3
         """)
-        self.ready = {after: self._rows(self.ready_rows(after)) for after in (False, True)}
         delayed = f"queue = $1 AND {IS_DELAYED}"
         priorities, highest = f"SELECT priority FROM {jobs} WHERE {delayed}", "ORDER BY priority DESC LIMIT 1"
         self.due = self._rows(f"""
@@ -170,6 +164,12 @@ class Statements(abc.ABC):
             ) AS candidates) AS first
         """
         self.timed = functools.cache(self._timed)
+
+    def _blobs_of_batch(self) -> str:
+        """The blobs `j` that the items of `$1` name."""
+        run_id, number, part = self.field(0, "text"), self.field(1, "integer"), self.field(2, "text")
+        has_key = f"j.run_id = {run_id} AND j.number = {number} AND j.part = {part}"
+        return f"{self.items('$1')} {self.each(f'{self.prefix}blobs', has_key)}"
 
     def _timed(self, stages: Sequence[Stage], latest: bool) -> str:
         """Up to `$3` rows of each stage in queue `$1`, due by `$2`. Stages are literals, to match the partial index."""

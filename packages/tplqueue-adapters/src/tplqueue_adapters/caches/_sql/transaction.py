@@ -111,15 +111,18 @@ class SqlTransaction(Transaction):
     def ready(
         self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool, after: ReadyPlace | None = None
     ) -> list[JobRow]:
-        rows = (self._ready_locked if lock else self._ready)(queue, to_json(payload_ids), limit, after)
+        rows = (self._ready_locked if lock else self._ready)(queue, payload_ids, limit, after)
         rows.sort(key=_ready_order)  # an aggregate promises no order
         rows.sort(key=operator.attrgetter("priority"), reverse=True)
         return rows
 
-    def _ready(self, queue: str, payload_ids: str, limit: int, after: ReadyPlace | None) -> list[JobRow]:
-        return self._rows(self.sql.ready[after is not None], queue, payload_ids, limit, *after or ())
+    @abc.abstractmethod
+    def _ready(self, queue: str, payload_ids: Sequence[str], limit: int, after: ReadyPlace | None) -> list[JobRow]:
+        """Do `ready` with no lock, in any order."""
 
-    def _ready_locked(self, queue: str, payload_ids: str, limit: int, after: ReadyPlace | None) -> list[JobRow]:
+    def _ready_locked(
+        self, queue: str, payload_ids: Sequence[str], limit: int, after: ReadyPlace | None
+    ) -> list[JobRow]:
         self._begin_writing()
         return self._ready(queue, payload_ids, limit, after)
 

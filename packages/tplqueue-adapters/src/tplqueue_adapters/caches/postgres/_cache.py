@@ -15,7 +15,7 @@ from tplqueue_adapters.caches.postgres._address import Address
 from tplqueue_adapters.caches.postgres._borrowed import IDENTITY, Borrower
 from tplqueue_adapters.caches.postgres._errors import is_mistake
 from tplqueue_adapters.caches.postgres._inserting import INSERT, insert_parameters, inserted_ids
-from tplqueue_adapters.caches.postgres._link import COMMIT, IDLE_LIMIT, Link, first_value
+from tplqueue_adapters.caches.postgres._link import IDLE_LIMIT, Link, first_value
 from tplqueue_adapters.caches.postgres._migration import migrate_store
 from tplqueue_adapters.caches.postgres._store import open_store
 from tplqueue_adapters.caches.postgres._transaction import PostgresTransaction
@@ -105,10 +105,7 @@ class PostgresCache(Cache):
         if (parameters := insert_parameters(runs, _OWN_MOST_JOBS)) is None:
             return super().insert(runs)
         with self._link() as link:
-            if link.direct:
-                answer = link.value(INSERT, *parameters)
-            else:
-                answer = first_value(link.exchange([*link.begin, (INSERT, parameters), COMMIT])[-2])
+            answer = first_value(link.visit([(INSERT, parameters)])[0])
         return inserted_ids(runs, answer, self._address)
 
     async def insert_async(self, runs: Sequence[NewRun], connection: object) -> list[str]:

@@ -1,7 +1,10 @@
 """PostgreSQL's words for the shared statements, and those that only it needs."""
 
+import functools
+
 from tplqueue_adapters.caches._sql.schema import FORMAT
-from tplqueue_adapters.caches._sql.statements import READY_AFTER, READY_ORDER, ROW, Statements
+from tplqueue_adapters.caches._sql.statements import ROW, Statements
+from tplqueue_adapters.caches.postgres._ready import first_ready
 
 CHANNEL = "tplqueue"
 LOCK_CLASS = int.from_bytes(b"tplq")
@@ -33,16 +36,20 @@ class PostgresStatements(Statements):
         # A row for each blob that exists, with no data once they add up to more than `$2`. A size costs no fetch.
         self.read_some = f"""
             SELECT b.key, CASE WHEN sum(length(j.data)) OVER (ORDER BY b.key) <= $2::bigint THEN j.data END
-            FROM {self.blobs_of_batch}
+            FROM {self._blobs_of_batch()}
         """
-        self.ready_locked = {after: self._ready_locked(after) for after in (False, True)}
+        self.ready_unlocked, self.ready_locked = map(functools.cache, (self._ready_unlocked, self._ready_locked))
 
-    def _ready_locked(self, after: bool) -> str:
+    def _ready_unlocked(self, after: bool, many: bool) -> str:
+        first = first_ready("$3::bigint", after=after, many=many)
+        return self._rows(f"SELECT {ROW} FROM ({first}) AS b {self.each('tplqueue.jobs', 'j.ctid = b.place')}")
+
+    def _ready_locked(self, after: bool, many: bool) -> str:
         # Looks at as many ready rows as its last parameter says, and locks `$3` of them. Locking as it looks would hold
         # rows of every payload id that it does not take. The answer also says how many it saw.
         unlocked = self.each("tplqueue.jobs", "j.ctid = b.place AND stage = 'ready'", self.skip_locked)
         return f"""
-            WITH b AS MATERIALIZED ({self._first_ready("j.ctid AS place", "$7" if after else "$4", after)})
+            WITH b AS MATERIALIZED ({first_ready("$7::bigint" if after else "$4::bigint", after=after, many=many)})
             SELECT json_build_array(
                 (SELECT count(*) FROM b), ({self._rows(f"SELECT {ROW} FROM b {unlocked} LIMIT $3")})
             )
@@ -77,17 +84,6 @@ class PostgresStatements(Statements):
 
     def delete_found(self, table: str, key: str, found: str) -> str:
         return f"DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT j.ctid {found}))"
-
-    def ready_rows(self, after: bool) -> str:
-        return self._first_ready(ROW, "$3", after)
-
-    def _first_ready(self, columns: str, limit: str, after: bool) -> str:
-        first = f"ORDER BY {READY_ORDER} LIMIT {limit}"
-        of_payload = "SELECT ctid, * FROM tplqueue.jobs WHERE queue = $1 AND stage = 'ready' AND payload_id = b.value"
-        ranges = " UNION ALL ".join(
-            f"({of_payload} AND {within} {first})" for within in (READY_AFTER if after else ["true"])
-        )
-        return f"SELECT {columns} FROM {self.texts('$2')} CROSS JOIN LATERAL ({ranges}) AS j {first}"
 
     def due_rows(self, delayed: str) -> str:
         of_priority = f"{delayed} AND priority = b.level AND due_at <= $2 ORDER BY due_at LIMIT $3"

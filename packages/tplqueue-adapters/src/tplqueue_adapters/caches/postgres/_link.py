@@ -15,6 +15,7 @@ from psycopg.pq.abc import PGresult
 from tplqueue import CacheError, CacheUnavailable
 from tplqueue.contracts import Conflict
 from tplqueue_adapters.caches.postgres._address import Address
+from tplqueue_adapters.caches.postgres._clock import ServerClock
 from tplqueue_adapters.caches.postgres._errors import explained, from_driver, is_conflict
 
 Command: TypeAlias = tuple[str, Sequence[object]]
@@ -63,6 +64,7 @@ class Link:
         """Whether one server process serves it throughout. Behind a pooler nothing may outlast a transaction."""
         self.begin = [_BEGIN]
         """What starts a transaction."""
+        self.clock = ServerClock()
         self._address = address
         self._timeout = timeout
         self._prepared: dict[str, bytes] = {}
@@ -94,6 +96,12 @@ class Link:
     def value(self, statement: str, *parameters: object) -> bytes | None:
         """Run one query, and return its first value."""
         return first_value(self.exchange([(statement, parameters)])[0])
+
+    def visit(self, commands: Sequence[Command], patience: float = 1) -> list[PGresult]:
+        """Run commands under our settings as a whole transaction, in one round trip."""
+        if self.direct:
+            return self.exchange(commands, patience)
+        return self.exchange([*self.begin, *commands, COMMIT], patience)[len(self.begin) : -1]
 
     def exchange(self, commands: Sequence[Command], patience: float = 1) -> list[PGresult]:
         """Run commands in one round trip. Outside a transaction block they are one transaction.

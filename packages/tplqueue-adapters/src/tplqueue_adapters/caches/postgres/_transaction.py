@@ -2,7 +2,8 @@
 
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import orjson
 from psycopg.pq.abc import PGresult
@@ -12,10 +13,14 @@ from tplqueue_adapters.caches._sql.transaction import SqlTransaction, to_json
 from tplqueue_adapters.caches.postgres._dialect import SQL, PostgresStatements
 from tplqueue_adapters.caches.postgres._link import COMMIT, IDLE_LIMIT, Binary, Command, Link, first_value
 
+_Send: TypeAlias = Callable[[Sequence[Command], float], list[PGresult]]
+
 _STRIPES = 256  # lanes share this many locks, since the server's table of them is small
 _MOST_UNSENT = 4 * 2**20
 _BYTES_A_SECOND = 4 * 2**20  # a pace at which even a crowded process gets through rows
 _BLOB_DISCOUNT = 4  # blobs are only copied
+_USUAL_WORK = 0.25
+_FEW_IDS = 4  # up to this many, reading the first rows of each costs less than ranking them
 _COUNTING_PATIENCE = 20
 _READ_SOME = Binary(SQL.read_some)
 
@@ -23,7 +28,9 @@ _READ_SOME = Binary(SQL.read_some)
 class PostgresTransaction(SqlTransaction):
     """Holds back whatever has no answer, and sends it along with the next question or the commit.
 
-    The server ends it if it pauses for `idle_limit`, and for longer the more rows it has handled.
+    On the server it begins only with its first lock or write. Until then each question is a transaction of its own,
+    which at READ COMMITTED sees the same. The server ends it if it pauses for `idle_limit`, and for longer the more
+    rows it has handled.
     """
 
     sql: PostgresStatements = SQL
@@ -35,11 +42,12 @@ class PostgresTransaction(SqlTransaction):
         self._unsent: list[Command] = []
         self._unsent_bytes = 0
         self._answered_at: float | None = None
-        self._clock_offset = 0.0
+        """When the server last answered, once it has begun there."""
+        self._writing = self._knows_time = False
         self._patience = 1
         self._idle_limit = idle_limit
         self._work = self._longest_pause = 0.0
-        self._work_allowed_for = 0.25
+        self._work_allowed_for = _USUAL_WORK
 
     @property
     def next_idle_limit(self) -> float:
@@ -50,35 +58,47 @@ class PostgresTransaction(SqlTransaction):
     def _allowed(self) -> float:
         return self._idle_limit + self._work_allowed_for
 
+    def _begin_writing(self) -> None:
+        self._writing = True
+
     def _flush(self, *, extend: bool = False) -> list[PGresult]:
         commands, self._unsent, self._unsent_bytes = self._unsent, [], 0
-        if extend or (self._answered_at is None and self._idle_limit > IDLE_LIMIT):
+        if not self._writing:
+            return self._greet(self._link.visit, [], commands)
+        if extend or (self._answered_at is None and self._allowed > IDLE_LIMIT + _USUAL_WORK):
             # It goes first, since the server counts the time that a batch's first message takes to arrive as idle.
             commands.insert(0, (SQL.allow_idling, (f"{self._allowed * 1000:.0f}ms",)))
-        self.sound = False
         if self._answered_at is None:
-            begin = [*self._link.begin, (SQL.check_format, ())]
-            *results, clock = self._exchange([*begin, *commands, (SQL.now, ())])
-            self._clock_offset = float(first_value(clock) or "") - time.monotonic()
-        else:
-            self._longest_pause = max(self._longest_pause, time.monotonic() - self._answered_at)
-            results = self._exchange(commands)
-        self.sound, self._answered_at = True, time.monotonic()
+            return self._greet(self._link.exchange, self._link.begin, commands)
+        self._longest_pause = max(self._longest_pause, time.monotonic() - self._answered_at)
+        return self._send(self._link.exchange, commands)
+
+    def _greet(self, send: _Send, begin: Sequence[Command], commands: Sequence[Command]) -> list[PGresult]:
+        """Send the first commands of a transaction on the server, and with them check the format and read the clock."""
+        asked_at = time.monotonic()
+        *results, clock = self._send(send, [*begin, (SQL.check_format, ()), *commands, (SQL.now, ())])
+        self._link.clock.note(float(first_value(clock) or ""), asked_at)
+        self._knows_time = True
         return results
 
-    def _exchange(self, commands: Sequence[Command]) -> list[PGresult]:
+    def _send(self, send: _Send, commands: Sequence[Command]) -> list[PGresult]:
+        self.sound = False
         try:
-            return self._link.exchange(commands, self._patience)
+            results = send(commands, self._patience)
+            self.sound = True
         except Conflict:
-            self.sound, self._answered_at = True, time.monotonic()
+            self.sound = True
             raise
+        finally:
+            self._answered_at = time.monotonic() if self._writing else None
+        return results
 
     def _outgrows_limit(self, size: float) -> bool:
         """Note bytes that go either way, and return whether the server must be told to allow longer pauses."""
         self._work += size / _BYTES_A_SECOND
         if outgrown := self._work > self._work_allowed_for:
             self._work_allowed_for = 2 * self._work
-        return outgrown
+        return outgrown and self._writing
 
     def _queue(self, statement: str, parameters: Sequence[object]) -> bool:
         """Hold back a command, and return whether the batch is now large."""
@@ -89,6 +109,7 @@ class PostgresTransaction(SqlTransaction):
         return self._outgrows_limit(rows + blobs / _BLOB_DISCOUNT) or self._unsent_bytes > _MOST_UNSENT
 
     def _write(self, statement: str, *parameters: object) -> None:
+        self._begin_writing()
         if self._queue(statement, parameters):
             self._flush(extend=True)
 
@@ -102,6 +123,7 @@ class PostgresTransaction(SqlTransaction):
         return value
 
     def _change(self, statement: str, *parameters: object) -> int:
+        self._begin_writing()
         return self._ask(statement, parameters).command_tuples or 0
 
     def _change_all(self, count: int, statement: str, *parameters: object) -> None:
@@ -130,14 +152,22 @@ class PostgresTransaction(SqlTransaction):
             self._flush()
 
     def now(self) -> float:
-        if self._answered_at is None:
+        if not (self._knows_time or self._link.clock.is_fresh()):
             self._flush()
-        return time.monotonic() + self._clock_offset
+        return self._link.clock.now()
 
-    def _ready_locked(self, queue: str, payload_ids: str, limit: int, after: ReadyPlace | None) -> list[JobRow]:
+    def _ready(self, queue: str, payload_ids: Sequence[str], limit: int, after: ReadyPlace | None) -> list[JobRow]:
+        statement = SQL.ready_unlocked(after is not None, len(payload_ids) > _FEW_IDS)
+        return self._rows(statement, queue, to_json(payload_ids), limit, *after or ())
+
+    def _ready_locked(
+        self, queue: str, payload_ids: Sequence[str], limit: int, after: ReadyPlace | None
+    ) -> list[JobRow]:
+        self._begin_writing()
+        statement = SQL.ready_locked(after is not None, len(payload_ids) > _FEW_IDS)
         window = limit + 64
         while True:
-            seen, found = self._list(SQL.ready_locked[bool(after)], queue, payload_ids, limit, *after or (), window)
+            seen, found = self._list(statement, queue, to_json(payload_ids), limit, *after or (), window)
             if seen < window or len(found or ()) == limit:
                 return [JobRow(*fields) for fields in found or ()]
             window *= 4  # other workers are taking those that we saw

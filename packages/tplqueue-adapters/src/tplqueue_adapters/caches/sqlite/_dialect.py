@@ -18,10 +18,11 @@ class SqliteStatements(Statements):
 
     def __init__(self) -> None:
         super().__init__()
-        self.blob_sizes = f"SELECT {self.as_json('b.key, length(j.data)')} FROM {self.blobs_of_batch}"
+        self.ready, self.ready_after = self._rows(self._ready(after=False)), self._rows(self._ready(after=True))
+        self.blob_sizes = f"SELECT {self.as_json('b.key, length(j.data)')} FROM {self._blobs_of_batch()}"
         # Small blobs come as hex in the one answer. For a large one that holds only its place, and it is read alone.
         small = f"CASE WHEN length(j.data) < {_LARGE_BLOB} THEN hex(j.data) END"
-        self.read = f"SELECT {self.as_json(f'b.key, {small}')} FROM {self.blobs_of_batch}"
+        self.read = f"SELECT {self.as_json(f'b.key, {small}')} FROM {self._blobs_of_batch()}"
 
     def items(self, parameter: str) -> str:
         return f"jsonb_each({parameter}) AS b"
@@ -44,17 +45,18 @@ class SqliteStatements(Statements):
         # Without the outer query, one with a LIMIT makes SQLite read the whole table.
         return f"DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM (SELECT {key} {found}))"
 
-    def ready_rows(self, after: bool) -> str:
+    def _ready(self, after: bool) -> str:
+        """The first `$3` ready rows of queue `$1` with the payload ids `$2`, perhaps only those in `READY_AFTER`."""
         # SQLite leaves each payload id's part of the index as soon as it cannot improve on the rows it has.
         ranges = [
             f"""
             SELECT {ROW} FROM (
                 SELECT run_id, number FROM jobs INDEXED BY jobs_ready
                 WHERE queue = $1 AND stage = 'ready' AND payload_id IN (SELECT value FROM jsonb_each($2)) AND {within}
-                ORDER BY {READY_ORDER} LIMIT $3
+                ORDER BY {order} LIMIT $3
             ) AS first CROSS JOIN jobs j WHERE j.run_id = first.run_id AND j.number = first.number
             """
-            for within in (READY_AFTER if after else ["true"])
+            for within, order in (READY_AFTER if after else {"true": READY_ORDER}).items()
         ]
         return f"SELECT * FROM ({' UNION ALL '.join(ranges)}) ORDER BY {READY_ORDER} LIMIT $3" if after else ranges[0]
 

@@ -109,6 +109,10 @@ class SqliteTransaction(SqlTransaction):
             self._begin_writing()
         return super().ready(queue, payload_ids, limit, lock=lock, after=after)
 
+    def _ready(self, queue: str, payload_ids: Sequence[str], limit: int, after: ReadyPlace | None) -> list[JobRow]:
+        statement = self.sql.ready if after is None else self.sql.ready_after
+        return self._rows(statement, queue, to_json(payload_ids), limit, *after or ())
+
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:
         self._begin_writing()
 

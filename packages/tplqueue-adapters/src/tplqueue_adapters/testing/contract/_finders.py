@@ -62,6 +62,24 @@ class Finders(Topic):
                 for limit in (1, 3, 99):
                     assert transaction.ready(QUEUE, ["p", "s"], limit, lock=lock, after=after) == rows[skipped:][:limit]
 
+    @pytest.mark.parametrize("lock", [False, True])
+    def test_ready_keeps_one_order_over_many_payload_ids_however_their_rows_are_spread(
+        self, store: Cache, lock: bool
+    ) -> None:
+        # Each id has an early row. Then come a block of the last id, ids that alternate, and an uneven mix.
+        kinds = [*range(30), *[29] * 90, *(n % 30 for n in range(90)), *(n * n % 23 for n in range(190))]
+        rows = [
+            row(f"r{at}", sequence=at, priority=-(at // 150), payload_id=f"p{kind}") for at, kind in enumerate(kinds)
+        ]
+        add(store, *rows)
+        asked = [f"p{kind}" for kind in range(1, 40)]
+        for skipped in (0, 25, 140):
+            after = (rows[skipped].priority, skipped, 0) if skipped else None
+            wanted = [job for job in rows[skipped + 1 :] if job.payload_id in asked]
+            for limit in (1, 7, 40, 100, 250, 2**62):
+                with store.transaction() as transaction:
+                    assert transaction.ready(QUEUE, asked, limit, lock=lock, after=after) == wanted[:limit]
+
     def test_due_gives_delayed_rows_by_priority_and_then_by_time(self, store: Cache) -> None:
         times = [(7, 10.0), (0, 1.0), (0, 2.5), (0, 9.0), (-3, 0.5), (-3, 4.0)]
         due = [row(f"{9 - at}", stage=Stage.DELAYED, priority=p, due_at=time) for at, (p, time) in enumerate(times)]
