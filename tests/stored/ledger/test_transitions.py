@@ -28,7 +28,7 @@ def cancelled(ledger, row):
 
 
 def leased(ledger, row):
-    ledger.lease([row.payload_id], 1, "ours", 30, True)
+    ledger.lease([row], "ours", 30)
 
 
 # `due_at` is in seconds from now.

@@ -25,7 +25,10 @@ def cache(cache_url):
 def leased(cache, count, queue="default"):
     Client(cache, queue).enqueue_many([Step("lone")] * count)
     with cache.transaction() as transaction:
-        return Ledger(transaction, queue).lease([Step.payload_id], count, "token", 30, True)
+        Ledger(transaction, queue).lease(
+            rows := transaction.ready(queue, [Step.payload_id], count, lock=True), "token", 30
+        )
+        return rows
 
 
 def record(cache, reports):
@@ -86,7 +89,7 @@ def test_a_reclaim_that_commits_while_an_optimistic_save_waits_for_its_lock_stan
     worker = threading.Thread(target=acknowledge)
     with cache.transaction() as transaction:
         transaction.save([attrs.evolve(row, token="theirs")])
-        transaction.now()  # which sends the write
+        transaction.count_runs("default", 1)  # which sends the write
         worker.start()
         while worker.is_alive() and not postgres.execute("SELECT 1 FROM pg_locks WHERE NOT granted"):
             transaction.count_runs("default", 1)  # or the server would end an idle transaction

@@ -1,7 +1,7 @@
 """Graphs of jobs on bounded queues, with retries and observers."""
 
 from tplqueue._client.client import Client
-from tplqueue._client.info import CacheStatistics, CursorMove, JobInfo, RunInfo, RunSummary, WorkerInfo
+from tplqueue._client.info import CacheStatistics, CursorMove, JobInfo, LimitInfo, RunInfo, RunSummary, WorkerInfo
 from tplqueue._client.supervision import WorkerLeases
 from tplqueue._dispatch.exits import run_loop
 from tplqueue._frontend.blocking import BlockingQueue, BlockingRun
@@ -10,6 +10,7 @@ from tplqueue._frontend.statistics import Statistics
 from tplqueue._frontend.token import CancelToken
 from tplqueue._graph.data import DataJob, DataJobRoot
 from tplqueue._graph.job import Job, JobRoot
+from tplqueue._graph.limits import Concurrency, Rate
 from tplqueue._graph.rules import Failure
 from tplqueue._memory.queues import FifoQueue, ParallelQueue
 from tplqueue._observe.events import JobEvent, Observer, Progress
@@ -48,6 +49,7 @@ __all__ = [
     "CacheUnavailable",
     "CancelToken",
     "Client",
+    "Concurrency",
     "CurrentJob",
     "CursorMove",
     "CursorMoved",
@@ -66,6 +68,7 @@ __all__ = [
     "JobRoot",
     "JobStatus",
     "Kernel",
+    "LimitInfo",
     "NoRetry",
     "Observer",
     "ParallelQueue",
@@ -74,6 +77,7 @@ __all__ = [
     "Progress",
     "QueueClosed",
     "QueueFull",
+    "Rate",
     "Retry",
     "RetryPolicy",
     "Run",

@@ -122,7 +122,11 @@ class Sandbox:
         """Say whether the worker has more to do. If only timers are left, jump to the first."""
         queue, handled = self.client.queue, list(self.kernel.handlers())
         with self._cache.transaction() as transaction:  # it holds the one connection, so the worker cannot move
-            if transaction.timed(queue, _UNDER_WAY, None, 1) or transaction.ready(queue, handled, 1, lock=False):
+            if (
+                transaction.timed(queue, _UNDER_WAY, None, 1)
+                or transaction.ready(queue, handled, 1, lock=False)
+                or transaction.ready_groups(queue, handled, 1, "", None)
+            ):
                 return True
             bound = None if until is None else max(until, self._now())
             timers = transaction.timed(queue, [Stage.DELAYED], bound, 1)

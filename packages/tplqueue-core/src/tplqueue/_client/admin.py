@@ -14,6 +14,7 @@ from tplqueue._client.store import Store, find_root, not_found
 from tplqueue._dispatch.deadlock import refuse_to_wait_if
 from tplqueue._graph import rules
 from tplqueue._ledger.outcomes import name_of, read_outcomes, status_of
+from tplqueue._ledger.pauses import set_pause
 from tplqueue._ledger.transitions import DEAD_STAGES, Ledger
 from tplqueue.contracts.errors import RunNotFound
 from tplqueue.contracts.rows import JobRow, Stage
@@ -133,6 +134,16 @@ class Admin:
         """Delete a dead letter, and free its key."""
         with self._ledger(run_id) as (ledger, root):
             ledger.drop(_dead(root))
+
+    def pause(self, payload_id: str | None = None) -> bool:
+        """Have no worker start the queue's jobs, or those of one payload id. Return False if that was so already."""
+        with self._store.transaction() as transaction:
+            return set_pause(transaction, self.queue, payload_id, True)
+
+    def resume(self, payload_id: str | None = None) -> bool:
+        """End the pause of the queue, or that of one payload id. Return False if there was none."""
+        with self._store.transaction() as transaction:
+            return set_pause(transaction, self.queue, payload_id, False)
 
     def statistics(self) -> CacheStatistics:
         """Count what the queue holds, over all its workers."""

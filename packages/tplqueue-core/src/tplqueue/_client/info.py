@@ -7,11 +7,12 @@ from typing import Literal, TypeAlias
 import attrs
 
 from tplqueue._frontend.statistics import Statistics
+from tplqueue._graph.limits import Concurrency, Rate
 from tplqueue._graph.rules import Failure
 from tplqueue._observe.events import Progress
 from tplqueue.contracts.status import JobStatus
 
-Obstacle: TypeAlias = Literal["dependency", "lane", "delay", "handler", "slot"]
+Obstacle: TypeAlias = Literal["dependency", "lane", "delay", "handler", "pause", "limit", "slot"]
 RunState: TypeAlias = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 
 
@@ -30,6 +31,9 @@ class JobInfo:
     """The ids of the jobs that it waits for, the one that it returned included, as far as they are listed with it."""
     waits_for: Obstacle | None
     """What keeps it from running. `"handler"` means that no live worker has one for its payload."""
+    limit: str | None = None
+    """The name of the limit, if it waits for one."""
+    group: str | None = None
     progress: Progress | None
     error: Failure | None
     """Its latest failure, if it has not succeeded since."""
@@ -60,6 +64,7 @@ class RunInfo:
     errors: tuple[Failure, ...]
     """The jobs that have failed for good, up to 1,000 of them."""
     lane: str | None
+    group: str | None = None
     priority: int
     key: str | None
     enqueued_at: datetime
@@ -98,6 +103,18 @@ class WorkerInfo:
 
 
 @attrs.frozen(kw_only=True)
+class LimitInfo:
+    """A limit that some live worker of the cache has."""
+
+    limit: Concurrency | Rate
+    """Its strictest live value."""
+    running: int
+    """The jobs of all queues that hold a permit of a `Concurrency`."""
+    waiting: int
+    """The ready jobs of this queue whose payload ids it holds back."""
+
+
+@attrs.frozen(kw_only=True)
 class CacheStatistics(Statistics):
     """A stored queue's counts, over all its workers. Jobs that have ended count for as long as they are kept."""
 
@@ -108,6 +125,12 @@ class CacheStatistics(Statistics):
     oldest_ready: datetime | None
     """When the oldest of the jobs that are next in line was enqueued."""
     workers: tuple[WorkerInfo, ...]
+    queue_paused: bool = False
+    """Whether `Client.pause` has stopped the whole queue. `paused` is about one `CacheQueue` alone."""
+    paused_payloads: tuple[str, ...] = ()
+    limits: tuple[LimitInfo, ...] = ()
+    ready_by_group: Mapping[str, int] = attrs.field(factory=dict)
+    """For the 100 groups that have the most."""
 
 
 @attrs.frozen

@@ -9,10 +9,12 @@ from typing import get_args
 import attrs
 
 from tplqueue._client.info import CacheStatistics, JobInfo, Obstacle, RunInfo, RunState, RunSummary, WorkerInfo
+from tplqueue._client.obstacles import Obstacles
 from tplqueue._graph import rules
 from tplqueue._graph.job import moment
 from tplqueue._ledger.encoding import edges_of, options_of, read_edges
 from tplqueue._ledger.outcomes import name_of, status_at, status_of, unpack_error
+from tplqueue._ledger.ready import Finder
 from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES
 from tplqueue._observe.events import Progress
 from tplqueue.contracts.cache import Transaction
@@ -23,6 +25,7 @@ from tplqueue.contracts.values import unknown
 MOST_LISTED = 1_000
 _FEW = 10  # ready jobs, which tell why a large run stands still
 _SPREAD = 10
+_MOST_GROUPS = 100
 _WIDEST_FAN_OUT = 25_000  # ready jobs that a list of runs reads past; a cache's finder cannot skip them
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()  # a delay may be longer than a datetime can tell
 _NOTABLE = (*HELD_STAGES, Stage.DELAYED, Stage.FAILED)
@@ -92,6 +95,7 @@ def run_info(transaction: Transaction, root: JobRow) -> RunInfo:
         progress={row.id: progress for row in rows if (progress := _progress(row)) is not None},
         errors=tuple(unpack_error(errors[key]) for key in failed if key in errors),
         lane=root.lane,
+        group=root.group,
         priority=root.priority,
         key=options_of(root).get("key"),
         enqueued_at=datetime.fromtimestamp(root.enqueued_at, UTC),
@@ -102,13 +106,13 @@ def run_info(transaction: Transaction, root: JobRow) -> RunInfo:
 def job_infos(transaction: Transaction, root: JobRow, rows: Sequence[JobRow]) -> list[JobInfo]:
     """Describe some of a run's jobs."""
     blobs = transaction.read([(row.run_id, row.number, "error") for row in rows if _has_error(row)])
-    handled = _handled(transaction, root.queue)
+    obstacles = _obstacles(transaction, root.queue)
     ids = {row.number: row.id for row in rows}
     infos = []
     for row, edges in zip(rows, read_edges(transaction, rows), strict=True):
         inputs = [*edges_of(edges)[0], row.replacement]
         error = blobs.get((row.run_id, row.number, "error"))
-        obstacle = _obstacle(row, root, handled)
+        obstacle = obstacles.of(row, root)
         infos.append(
             JobInfo(
                 id=row.id,
@@ -119,6 +123,8 @@ def job_infos(transaction: Transaction, root: JobRow, rows: Sequence[JobRow]) ->
                 attempts=row.attempts,
                 dependencies=tuple(ids[number] for number in inputs if number in ids),
                 waits_for=obstacle,
+                limit=obstacles.limit_on(row) if obstacle == "limit" else None,
+                group=row.group,
                 progress=_progress(row),
                 error=None if error is None else unpack_error(error),
                 enqueued_at=datetime.fromtimestamp(row.enqueued_at, UTC),
@@ -139,18 +145,6 @@ def _has_error(row: JobRow) -> bool:
     return own and (row.stage is Stage.FAILED or (row.attempts + row.losses > 0 and row.finished_at is None))
 
 
-def _obstacle(row: JobRow, root: JobRow, handled: set[str]) -> Obstacle | None:
-    if row.finished_at is not None or row.stage in HELD_STAGES:
-        return None
-    if row.pending:
-        return "dependency"
-    if root.held:
-        return "delay" if root.stage is Stage.DELAYED else "lane"
-    if row.stage is Stage.DELAYED:
-        return "delay"
-    return "slot" if row.payload_id in handled else "handler"
-
-
 def _progress(row: JobRow) -> Progress | None:
     return None if row.progress is None else Progress(*json.loads(row.progress))
 
@@ -165,8 +159,8 @@ def workers(transaction: Transaction, queue: str) -> tuple[WorkerInfo, ...]:
     )
 
 
-def _handled(transaction: Transaction, queue: str) -> set[str]:
-    return {payload_id for worker in workers(transaction, queue) for payload_id in worker.payload_ids}
+def _obstacles(transaction: Transaction, queue: str) -> Obstacles:
+    return Obstacles(transaction, queue, workers(transaction, queue))
 
 
 def latest_roots(transaction: Transaction, queue: str, stages: Sequence[Stage], limit: int) -> list[JobRow]:
@@ -185,15 +179,15 @@ def runs(transaction: Transaction, queue: str, state: RunState, limit: int) -> l
     held = transaction.timed(queue, HELD_STAGES, None, most)
     if state == "running":
         return [_summary(root, state) for root in _unfinished_roots(transaction, held)[:limit]]
-    handled = _handled(transaction, queue)
+    obstacles = _obstacles(transaction, queue)
     ready = {tally.payload_id or "" for tally in transaction.tally(queue) if tally.stage is Stage.READY}
     rows = transaction.timed(queue, (Stage.ARRIVED, Stage.DELAYED), None, most)
     running = {row.run_id for row in held}
-    for payload_id in sorted(ready, key=lambda payload_id: (payload_id in handled, payload_id)):
+    for payload_id in sorted(ready, key=lambda payload_id: (payload_id in obstacles.handled, payload_id)):
         rows += _next_in_line(transaction, queue, payload_id, running, limit, max(limit, most // len(ready)))
     waiting = {row.run_id: row for row in rows if row.run_id not in running}
     roots = _unfinished_roots(transaction, list(waiting.values()))[:limit]
-    return [_summary(root, state, _obstacle(waiting[root.run_id], root, handled)) for root in roots]
+    return [_summary(root, state, obstacles.of(waiting[root.run_id], root)) for root in roots]
 
 
 def _next_in_line(
@@ -201,7 +195,7 @@ def _next_in_line(
 ) -> list[JobRow]:
     """Read the first `jobs` ready jobs of a payload id, and on past any fan-out until they are of `runs` other runs."""
     while True:
-        rows = transaction.ready(queue, [payload_id], jobs, lock=False)
+        rows = Finder(transaction, queue).find([payload_id], jobs, lock=False)
         if len(rows) < jobs or jobs >= _WIDEST_FAN_OUT or len({row.run_id for row in rows} - running) >= runs:
             return rows
         jobs = min(jobs * 5, _WIDEST_FAN_OUT)
@@ -235,9 +229,9 @@ def statistics(transaction: Transaction, queue: str) -> CacheStatistics:
     for tally in tallies:
         jobs[tally.stage] += tally.jobs
     ready = {tally.payload_id or "": tally.jobs for tally in tallies if tally.stage is Stage.READY}
-    heads = [row for payload_id in ready for row in transaction.ready(queue, [payload_id], 1, lock=False)]
+    heads = [row for payload_id in ready for row in Finder(transaction, queue).find([payload_id], 1, lock=False)]
     live = workers(transaction, queue)
-    handled = {payload_id for worker in live for payload_id in worker.payload_ids}
+    obstacles = Obstacles(transaction, queue, live)
     return CacheStatistics(
         runs=transaction.count_runs(queue, None),
         running=jobs[Stage.LEASED] + jobs[Stage.OVERDUE],
@@ -249,7 +243,11 @@ def statistics(transaction: Transaction, queue: str) -> CacheStatistics:
         skipped=jobs[Stage.SKIPPED],
         dead_letters=sum(tally.timed for tally in tallies if tally.stage in DEAD_STAGES),
         ready_by_payload=ready,
-        unhandled={payload_id: count for payload_id, count in ready.items() if payload_id not in handled},
+        unhandled={payload_id: count for payload_id, count in ready.items() if payload_id not in obstacles.handled},
         oldest_ready=moment(min((row.enqueued_at for row in heads), default=None)),
         workers=live,
+        queue_paused=obstacles.pauses.queue,
+        paused_payloads=tuple(sorted(obstacles.pauses.payload_ids)),
+        limits=obstacles.limits(ready),
+        ready_by_group=transaction.tally_groups(queue, _MOST_GROUPS),
     )

@@ -7,10 +7,11 @@ from typing import Any
 
 from tplqueue._dispatch.source import Body
 from tplqueue._graph.data import routed
+from tplqueue._graph.limits import Limit
 from tplqueue._graph.node import Node
 from tplqueue._graph.options import checked
 from tplqueue._plugins.handlers import Handler
-from tplqueue._plugins.kernel import Kernel, registry_of, services_of
+from tplqueue._plugins.kernel import Kernel, limits_of, registry_of, services_of
 from tplqueue._plugins.services import is_async, supply
 from tplqueue.contracts.errors import PluginError
 from tplqueue.contracts.retry import RetryPolicy, RetrySpec
@@ -43,10 +44,20 @@ class Binder:
     def check(self, node: Node) -> None:
         """Raise now whatever would keep the job from being run as it asks."""
         self.policy(node.options.get("retry"))
+        self.limits(node)
         if node.is_data:
             self.check_handler(self.handler(node))
             if node.fn is routed:  # another class with the same id must not reach this handler
                 registry_of(self.kernel).check_payload(type(node.args[0]))
+
+    def limits(self, node: Node) -> tuple[Limit, ...]:
+        """Return a job's own limits and its handler's."""
+        given = node.options.get("limits", ())
+        if node.is_data:
+            return limits_of(self.kernel).resolve(
+                (*given, *self.handler(node).options.get("limits", ())), node.payload_id
+            )
+        return limits_of(self.kernel).resolve(given, None) if given else ()
 
     def check_handler(self, handler: Handler) -> None:
         """Raise now if a handler's policy is unknown or one of its parameters is not provided."""

@@ -90,13 +90,13 @@ class Dispatcher:
             self.loop.call_soon(self._start_ready_jobs, context=self._no_context)
 
     def _start_ready_jobs(self) -> None:
-        active, take, until, more = self.active, self.source.take, perf_counter() + _TIME_SLICE, False
+        active, source, until, more = self.active, self.source, perf_counter() + _TIME_SLICE, False
         try:
             if self.loop.get_task_factory() is not self._guard:  # the program has set one since
                 self._guard = ExitGuard.hold(self.loop, self)
             if self.hub.listeners or self.gil.is_always_needed:
                 self.gil.watch()
-            while not (more or self.paused) and len(active) < self.slots and (job := take()) is not None:
+            while not (more or self.paused) and len(active) < self.slots and (job := source.take()) is not None:
                 attempt = active[job] = Attempt(self, job, 0)
                 self._launch(attempt, None)
                 more = perf_counter() > until
@@ -148,7 +148,9 @@ class Dispatcher:
             return
         if retry is None:
             return
-        outcome.retry_in, outcome.keeps_slot = retry.delay, retry.immediate and failed.retries < _MOST_RETRIES_IN_A_SLOT
+        outcome.retry_in = retry.delay
+        # A job under a limit needs a permit for each attempt, and waits for that without a slot.
+        outcome.keeps_slot = retry.immediate and failed.retries < _MOST_RETRIES_IN_A_SLOT and not job.limits
         if outcome.keeps_slot:
             if self.hub.listeners:
                 self.hub.emit(job, JobStatus.RETRYING, outcome.duration, outcome.error)

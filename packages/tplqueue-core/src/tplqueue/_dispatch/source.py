@@ -35,6 +35,8 @@ class Runnable(Subject, Protocol):
     def owner(self) -> Scope: ...
 
     @property
+    def limits(self) -> Sequence[object]: ...
+    @property
     def lacks_data(self) -> bool:
         """Whether the source must `fetch` before it can `bind`."""
 

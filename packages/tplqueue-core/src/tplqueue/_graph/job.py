@@ -27,7 +27,8 @@ class Job(Generic[T_co]):
     """One call of `fn(*args)`, to be run once its dependencies have ended.
 
     `fn` is an `async def`, or a plain function, which runs on a thread. A job among `args`, alone or in a list or
-    tuple, is a dependency and is replaced by its result. The options are `name`, `retry`, `timeout` and `executor`.
+    tuple, is a dependency and is replaced by its result. The options are `name`, `retry`, `timeout`, `executor`,
+    `limits` and `group`.
     """
 
     __slots__ = ("__weakref__", "_node")

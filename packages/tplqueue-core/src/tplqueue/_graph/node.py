@@ -7,6 +7,7 @@ from typing import Any
 
 from tplqueue._graph import rules
 from tplqueue._graph.identity import OWNERSHIP, QueueIdentity, new_id
+from tplqueue._graph.limits import Limit
 from tplqueue._graph.options import RUN_OPTIONS
 from tplqueue._graph.rules import Failure
 from tplqueue.contracts.status import NEW, RUNNING, JobStatus
@@ -25,9 +26,31 @@ class Node:
     """A call, its edges, and the state that the queue which owns it keeps on it."""
 
     __slots__ = (
-        "__weakref__", "_id", "_watchers", "args", "attempts", "dependencies", "dependents", "enqueued_at",
-        "finished_at", "fn", "is_data", "is_root", "kept_run", "options", "outcome", "owner", "pending", "queue",
-        "rank", "replacement", "started_at", "status", "tolerated",
+        "__weakref__",
+        "_id",
+        "_watchers",
+        "args",
+        "attempts",
+        "dependencies",
+        "dependents",
+        "enqueued_at",
+        "finished_at",
+        "fn",
+        "group",
+        "is_data",
+        "is_root",
+        "kept_run",
+        "limits",
+        "options",
+        "outcome",
+        "owner",
+        "pending",
+        "queue",
+        "rank",
+        "replacement",
+        "started_at",
+        "status",
+        "tolerated",
     )  # fmt: skip
     lacks_data = False
     owner: Any
@@ -55,6 +78,8 @@ class Node:
         self.is_data = is_data
         self.status = NEW
         self.attempts = 0
+        self.group = ""
+        self.limits: tuple[Limit, ...] = ()
         self.dependencies: dict[Node, Any] = _NONE
         """Each with its `Job`."""
         self.tolerated: dict[Node, Any] = _NONE

@@ -1,9 +1,10 @@
 """The options of jobs and roots, and their checks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, TypedDict
 
+from tplqueue._graph.limits import Limit, checked_limits
 from tplqueue.contracts.retry import RetrySpec
 from tplqueue.contracts.values import Duration, label, plain, seconds, time_left, unknown, whole_number
 
@@ -19,6 +20,8 @@ class JobOptions(TypedDict, total=False):
     retry: RetrySpec | None
     timeout: Duration | None
     executor: Executor | None
+    limits: Sequence[Limit | str] | None
+    group: str | None
 
 
 class RootOptions(JobOptions, total=False):
@@ -68,6 +71,8 @@ _JOB: dict[str, Callable[[Any], Any]] = {
     "retry": _retry,
     "timeout": lambda value: seconds(value, "timeout", zero=False),
     "executor": _executor,
+    "limits": checked_limits,
+    "group": lambda value: label(value, "group"),
 }
 _ROOT = _JOB | {
     "lane": lambda value: label(value, "lane"),

@@ -43,6 +43,7 @@ class PackedJob:
     inputs: list[int]
     dependents: list[tuple[int, bool]]
     """Each with whether it allows this job to fail."""
+    group: str | None
 
 
 def storable_jobs(top: Node) -> list[Node]:
@@ -86,7 +87,8 @@ def pack(
 ) -> list[PackedJob]:
     """Encode the result of `storable_jobs`.
 
-    Every job carries `run_options`, so a worker needs no other row to run it. `top_options` are the top job's own.
+    Every job carries `run_options`, so a worker needs no other row to run it. `top_options` are the top job's own, and
+    its group is that of the jobs which have none.
     """
     dumps, common, packed = kernel.serializer(serializer).dumps, json.dumps(run_options) if run_options else None, []
     for node in nodes:
@@ -98,7 +100,9 @@ def pack(
             if stored := _stored_options(name or payload_id, own, kernel):
                 options = json.dumps({**run_options, **stored})
         data = within_limit(dumps(payload, type(payload)), "payload", name or payload_id)
-        packed.append(PackedJob(node.id, name, payload_id, options, data, [], []))
+        packed.append(
+            PackedJob(node.id, name, payload_id, options, data, [], [], own.get("group", top_options.get("group")))
+        )
     if len(nodes) > 1:
         places = {node: place for place, node in enumerate(nodes)}
         for place, node in enumerate(nodes):
@@ -120,6 +124,8 @@ def _check_handler(node: Node, kernel: Kernel) -> None:
 def _stored_options(name: str, own: Mapping[str, Any], kernel: Kernel) -> dict[str, Any]:
     if "executor" in own:
         raise GraphError(f"job {name!r} has an executor, which cannot be stored; put it on the handler")
+    if own.get("limits"):
+        raise GraphError(f"job {name!r} has limits, which are not stored with jobs; put them on the handler")
     stored = {option: own[option] for option in ("timeout", "delay", "key") if option in own}
     if "retry" in own:
         stored["retry"] = described(own["retry"], kernel)
@@ -181,6 +187,7 @@ def to_rows(
             run_id, number, queue, job.id, job.name, job.payload_id, serializer, job.options, text, lane, priority,
             enqueued_at, sequence, Stage.BLOCKED,
         )  # fmt: skip
+        row.group = job.group
         rows.append(row)
         waiting = [(returned_by, True)] if first and number == first else []
         if job.inputs or job.dependents or waiting:

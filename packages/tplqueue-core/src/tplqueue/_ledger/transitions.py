@@ -1,5 +1,6 @@
 """Every transition of a stored job, each in one place, for every cache."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tplqueue._graph import rules
@@ -67,7 +68,7 @@ class Ledger(UnitOfWork):
         """The failures that the ledger itself has decided on."""
         self.since_last_start = 0.0
         """For the suspect that it has leased, the seconds since the lease before that began."""
-        self._readied: list[JobRow] = []
+        self.readied: list[JobRow] = []
         self._due_retries: list[JobRow] = []
         self._unsettled: list[JobRow] = []
         self._lanes: set[str] = set()
@@ -255,7 +256,7 @@ class Ledger(UnitOfWork):
         verdict = rules.verdict(root.cancelled, row.source is not None, replacement)
         if verdict is None:
             self._move(row, Stage.READY)
-            self._readied.append(row)
+            self.readied.append(row)
         elif root.cancelled and row.number and not self._cancels_left:
             self._move(row, Stage.BLOCKED)  # for the next batch
             root.swept = min(root.swept, row.number - 1)
@@ -349,44 +350,28 @@ class Ledger(UnitOfWork):
         for row, edges in zip(missing, read_edges(self.transaction, missing), strict=True):
             self._edges[row.run_id, row.number] = edges
 
-    def lease(self, payload_ids: Sequence[str], most: int, token: str, seconds: float, suspects: bool) -> list[JobRow]:
-        """Lease ready jobs, after `settle`. A suspect is the last one taken, since it has to run alone."""
-        ready = self.adopt(self._find_ready(payload_ids, most, suspects))
-        now = self.transaction.now()
-        rows, leased, due_at = [], Stage.LEASED, _renewal_due(now, seconds)
+    def lease(self, ready: Sequence[JobRow], token: str, seconds: float) -> None:
+        """Lease ready jobs that are locked, with the `permits` that they have been given."""
+        now, leased = self.transaction.now(), Stage.LEASED
+        due_at, alike = _renewal_due(now, seconds), defaultdict(list)
         for row in ready:
-            row.stage, row.due_at = leased, due_at
-            last_start, row.token, row.lease, row.started_at = row.started_at, token, seconds, now
-            rows.append(row)
             if row.losses >= SUSPECT_LOSSES:
-                self._wake_others, self.since_last_start = True, now - (last_start or now)
-                break
-        if rows:
-            self.transaction.save_fields(rows, ("stage", "due_at", "token", "lease", "started_at"))
-        return rows
-
-    def _find_ready(self, payload_ids: Sequence[str], most: int, suspects: bool) -> list[JobRow]:
-        """Find the first ready jobs, passing over those that a cancel has yet to reach, and perhaps over suspects."""
-        wanted: list[JobRow] = []
-        after = None
-        while True:
-            found = self.transaction.ready(self.queue, payload_ids, most, lock=True, after=after)
-            # The commit that cancels a run leaves none of its first batch of jobs ready.
-            unswept = {(row.run_id, 0) for row in found if row.number > CANCEL_BATCH}
-            roots = self.transaction.get(list(missing), lock=False) if (missing := unswept - self.rows.keys()) else []
-            cancelled = {root.run_id for root in (*roots, *map(self.rows.get, unswept)) if root and root.cancelled}
-            wanted += [
-                row for row in found if row.run_id not in cancelled and (suspects or row.losses < SUSPECT_LOSSES)
-            ]
-            if len(wanted) >= most or len(found) < most:
-                return wanted[:most]
-            last = found[-1]
-            after = (last.priority, last.sequence, MOST_JOBS if last.run_id in cancelled else last.number)
+                self._wake_others, self.since_last_start = True, now - (row.started_at or now)
+            row.stage, row.due_at, row.token, row.lease, row.started_at = leased, due_at, token, seconds, now
+            self.rows[row.run_id, row.number] = row
+            alike[row.permits].append(row)
+        for rows in alike.values():
+            self.transaction.save_fields(rows, ("stage", "due_at", "token", "lease", "started_at", "permits"))
 
     def finish(self) -> None:
         """Wake other workers if this transaction leaves work or a cancel for them."""
-        if self._wake_others or any(row.stage is Stage.READY for row in self._readied):
+        if self._wake_others or any(self.rows[row.run_id, row.number].stage is Stage.READY for row in self.readied):
             self.transaction.notify(self.queue)
+
+
+def cancel_may_not_have_reached(row: JobRow) -> bool:
+    """Whether a job can be ready though its run is cancelled. The commit that cancels a run ends its first batch."""
+    return row.number > CANCEL_BATCH
 
 
 def new_token(worker_id: str) -> str:

@@ -24,7 +24,7 @@ from tplqueue._graph.node import Node
 from tplqueue._graph.options import DEFAULT_LANE, RootOptions, checked
 from tplqueue._memory.scheduler import Scheduler
 from tplqueue._observe.hub import Logger
-from tplqueue._plugins.kernel import Kernel, registry_of
+from tplqueue._plugins.kernel import Kernel, limits_of, registry_of
 from tplqueue.contracts.errors import GraphError, QueueFull
 from tplqueue.contracts.retry import RetrySpec
 from tplqueue.contracts.status import NEW, JobStatus
@@ -153,6 +153,8 @@ class ParallelQueue(BaseQueue):
             raise ValueError("key= needs a cache to remember it; use a CacheQueue, on memory:// if need be")
         if "retry" in options:
             self._binder.policy(options["retry"])
+        if "limits" in options:
+            limits_of(self._binder.kernel).resolve((*options["limits"], *root.options.get("limits", ())), None)
         nodes = expand(root, _refuse_stored)
         for node in nodes:
             if node.is_data or node.options:

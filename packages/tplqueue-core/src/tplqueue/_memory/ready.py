@@ -45,7 +45,13 @@ class ReadySet:
                 return job
             self._ended -= 1
 
-    def one_has_ended(self) -> None:
+    def peek(self) -> Node | None:
+        """Return the job that is to start next, and leave it there."""
+        if (job := self.pop()) is not None:
+            self._in_order.appendleft(job)
+        return job
+
+    def discard(self, job: Node) -> None:
         """Note that a job in the set was cancelled. Such jobs are swept out once they are half of it."""
         self._ended += 1
         if self._ended > len(self):

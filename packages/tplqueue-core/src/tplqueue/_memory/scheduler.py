@@ -20,6 +20,7 @@ from tplqueue._graph.rules import Failure
 from tplqueue._memory.lanes import Lanes
 from tplqueue._memory.ready import RANKS_A_PRIORITY, RANKS_A_RUN, ReadySet
 from tplqueue._memory.run import MemoryRun
+from tplqueue._memory.turns import Turns
 from tplqueue._observe.events import Progress
 from tplqueue.contracts.errors import GraphError
 from tplqueue.contracts.retry import RetryPolicy
@@ -33,8 +34,8 @@ class Scheduler:
 
     def __init__(self, dispatcher: Dispatcher, on_room: Callable[[], None]) -> None:
         self.runs: dict[MemoryRun[Any], None] = {}
-        self.ready = ReadySet()
-        self.take = self.ready.pop
+        self.ready: ReadySet | Turns = ReadySet()
+        self.take: Callable[[], Node | None] = self.ready.pop
         self.bind = dispatcher.binder.bind
         self.claimed = 0
         """How many jobs it has ever owned."""
@@ -80,7 +81,7 @@ class Scheduler:
             if delay := options.get("delay"):
                 run.holds, run.parked = run.holds + 1, []
                 self._set_timer(run, None, delay)
-        self._own(run, nodes, rank)
+        self._own(run, nodes, rank, options.get("group", ""))
         return run
 
     def start(self, run: MemoryRun[Any], token: CancelToken | None) -> None:
@@ -92,7 +93,7 @@ class Scheduler:
             run.token.add(run.cancel)
         self._dispatcher.fill()
 
-    def _own(self, run: MemoryRun[Any], nodes: Sequence[Node], rank: int) -> None:
+    def _own(self, run: MemoryRun[Any], nodes: Sequence[Node], rank: int, group: str) -> None:
         """Take jobs, each listed after its dependencies, and have them wait for those."""
         now, queue = time(), self._dispatcher.identity
         self.claimed += len(nodes)
@@ -100,12 +101,20 @@ class Scheduler:
             node.owner, node.queue, node.enqueued_at = run, queue, now
             node.status, node.rank, node.pending = ENQUEUED, rank, 0
             rank += 1
+            if group or node.options or node.is_data:
+                self._classify(node, group)
             for dependency in node.dependencies:
                 self._wait_for(dependency, node)
             if self._hub.listeners:
                 self._hub.emit(node, ENQUEUED)
             if not node.pending:
                 self._unblock(node)
+
+    def _classify(self, node: Node, group: str) -> None:
+        node.group, node.limits = node.options.get("group", group), self._dispatcher.binder.limits(node)
+        if (node.group or node.limits) and isinstance(self.ready, ReadySet):
+            self.ready = Turns(self._dispatcher, self.ready, self._take_step)
+            self.take = self.ready.pop
 
     def _wait_for(self, dependency: Node, node: Node) -> None:
         run: MemoryRun[Any] = node.owner
@@ -215,7 +224,7 @@ class Scheduler:
                 attempt.interrupt()
             else:
                 self._finish(node, JobStatus.CANCELLED, None)
-                self.ready.one_has_ended()
+                self.ready.discard(node)
         for delayed in list(run.timers or ()):
             self._end_delay(run, delayed)
         for shared in list(run.shared or ()):
@@ -244,6 +253,8 @@ class Scheduler:
         """Do nothing: in memory, progress is only an event."""
 
     def end(self, node: Node, outcome: Outcome) -> None:
+        if node.limits and isinstance(self.ready, Turns):
+            self.ready.release(node)
         if self.fault is not None:
             return
         if type(outcome) is Succeeded:
@@ -289,7 +300,7 @@ class Scheduler:
                 nodes = expand(graph, _refuse_unfinished)
                 for new in nodes:
                     self._dispatcher.binder.check(new)
-                self._own(run, nodes, run.nodes[-1].rank + 1)
+                self._own(run, nodes, run.nodes[-1].rank + 1, graph.options.get("group", node.group))
                 run.nodes = run.nodes if isinstance(run.nodes, list) else list(run.nodes)
                 run.nodes += nodes
             else:

@@ -33,11 +33,11 @@ def handler(**options: Unpack[JobOptions]) -> Callable[[F], F]: ...
 def handler(fn: F | None = None, /, **options: Unpack[JobOptions]) -> F | Callable[[F], F]:
     """Mark a function as the handler for its first parameter's type, and return it otherwise unchanged.
 
-    `retry`, `timeout` and `executor` apply to the jobs that have none of their own. A parameter named `inputs` gets
-    the results of the job's dependencies; the others are supplied by type, from `Kernel.provide`.
+    `retry`, `timeout` and `executor` apply to the jobs that have none of their own, and `limits` to all. A parameter
+    named `inputs` gets the results of the job's dependencies; the others are supplied by type, from `Kernel.provide`.
     """
-    if "name" in options:
-        raise TypeError("a handler takes no name=; give it to the job")
+    for option in options.keys() & {"name", "group"}:
+        raise TypeError(f"a handler takes no {option}=; give it to the job")
     mark = _Mark(checked(options, root=False))
 
     def decorate(fn: F) -> F:

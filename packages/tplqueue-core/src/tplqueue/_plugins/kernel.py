@@ -12,6 +12,7 @@ from tplqueue._plugins import loading
 from tplqueue._plugins.config import check_against_plugins
 from tplqueue._plugins.handlers import is_handler
 from tplqueue._plugins.hooks import Hooks
+from tplqueue._plugins.limits import LimitTable
 from tplqueue._plugins.registry import Registry
 from tplqueue._plugins.services import parameters, requires, supply
 from tplqueue.contracts.cache import Cache
@@ -44,6 +45,7 @@ class Kernel:
         if isinstance(plugins, str) or not isinstance(plugins, Iterable) or isinstance(disable, str):
             raise TypeError("plugins and disable are lists, as in Kernel([billing.jobs], disable=['console'])")
         self._config = checked_config({} if config is None else config)
+        self._limits = LimitTable(self._config["limits"])
         self._hooks = Hooks()
         self._registry = Registry()
         self._services: dict[Any, Any] = {}
@@ -166,6 +168,7 @@ class Kernel:
 
 # The rest of core reads a kernel through these.
 registry_of: Callable[[Kernel], Registry] = operator.attrgetter("_registry")
+limits_of: Callable[[Kernel], LimitTable] = operator.attrgetter("_limits")
 hooks_of: Callable[[Kernel], Hooks] = operator.attrgetter("_hooks")
 services_of: Callable[[Kernel], dict[Any, Any]] = operator.attrgetter("_services")
 

@@ -76,6 +76,10 @@ class Agenda:
         check = min(self.check, self.checked_at + CHECK_INTERVAL)
         return attrs.evolve(self, timers=AT_ONCE, lease=AT_ONCE, check=check, hinted_at=now, owes_second_look=True)
 
+    def lease_by(self, when: float) -> "Agenda":
+        """Note that a limit may let a job through at that time."""
+        return self if when >= self.lease else attrs.evolve(self, lease=when)
+
     def after_trouble(self) -> "Agenda":
         """Note that a transaction has failed, or may have."""
         return attrs.evolve(self, timers=AT_ONCE, lease=AT_ONCE, renew=AT_ONCE)

@@ -6,11 +6,12 @@ import os
 import socket
 
 from tplqueue._client.store import Store
+from tplqueue._ledger.limit_state import declare
 from tplqueue._ledger.retention import prune
 from tplqueue._worker.agenda import AT_ONCE
 from tplqueue._worker.job_source import JobSource
 from tplqueue._worker.options import WorkerOptions
-from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.cache import ALL_QUEUES, Transaction
 
 _SHORTEST_PRESENCE = 6.0
 
@@ -23,7 +24,7 @@ class Heartbeat:
         self._store = store
         self._source = source
         self._about: dict[str, object] = {}
-        self._slots = None if slots == math.inf else slots
+        self._slots = None if slots == math.inf else int(slots)
         self._options = options
         self._presence = max(options.lease, _SHORTEST_PRESENCE)
 
@@ -53,4 +54,7 @@ class Heartbeat:
     def _mark(self, transaction: Transaction, about: str | None) -> None:
         queue, worker_id = self._store.queue, self._store.identity.id
         old = transaction.marks(queue, "worker", worker_id).get(worker_id)
-        transaction.swap_mark(queue, "worker", worker_id, old, about, transaction.now() + self._presence)
+        transaction.swap_mark(queue, "worker", worker_id, old, about, until := transaction.now() + self._presence)
+        if limits := {limit for each in self._source.intake.limits.values() for limit in each}:
+            declare(transaction, worker_id, self._slots, limits if about else (), until)
+            transaction.sweep_marks(ALL_QUEUES, 100)

@@ -1,6 +1,7 @@
 """The leases that a worker holds, from their grant until their outcomes are on record. Only on the poller's thread."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterable, Sequence
 
@@ -14,6 +15,8 @@ from tplqueue._worker.prefetch import Prefetch
 from tplqueue._worker.quarantine import Quarantine
 from tplqueue.contracts.rows import JobRow
 
+_SWEEP = 0.05  # seconds between looks at every job that waits
+
 
 class Holdings:
     """Passes leases to the loop, and gathers what it says of them."""
@@ -25,16 +28,21 @@ class Holdings:
         self.cancels: list[str] = []
         self.prefetch = prefetch
         self.quarantine = Quarantine(lease)
+        self._swept_at = -math.inf
         self._dispatcher = dispatcher
         self._source = source
 
     def gather(self, active: bool, now: float) -> None:
         """Collect what the loop has left for us, and take back the jobs that it has not started in time."""
         source, quarantine = self._source, self.quarantine
-        for lease in [each for each in list(source.buffer) if not active or now - each.granted > source.longest_wait]:
-            with contextlib.suppress(ValueError):  # the loop has just taken it
-                source.buffer.remove(lease)
-                source.hand_back(lease)
+        for waiting in (source.buffer, source.reserved):
+            if waiting and (not active or now >= self._swept_at + _SWEEP):
+                for lease in [each for each in list(waiting) if not (active and source.may_start(each, now))]:
+                    with contextlib.suppress(ValueError):  # the loop has just taken it
+                        waiting.remove(lease)
+                        source.hand_back(lease)
+        if now >= self._swept_at + _SWEEP:
+            self._swept_at = now
         if (suspect := quarantine.suspect) is not None:
             if suspect.alone:
                 if now >= quarantine.until:  # the next transaction records this before it leases anything
@@ -126,7 +134,8 @@ class Holdings:
             since = min(now, safe_until - self._source.longest_wait)
             for lease in startable:
                 lease.granted = since
-            self._line_up(startable)
+            self._source.reserved.extend(lease for lease in startable if lease.start_at is not None)
+            self._line_up([lease for lease in startable if lease.start_at is None])
             self._dispatcher.call_soon(self._dispatcher.fill)
 
     def _line_up(self, leases: list[Lease]) -> None:

@@ -1,10 +1,13 @@
-"""Which payload ids a worker takes."""
+"""Which payload ids a worker takes, and under which limits."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from tplqueue._graph.limits import Limit
+from tplqueue._ledger.pauses import Pauses
 from tplqueue._plugins.handlers import Handler
-from tplqueue._plugins.kernel import Kernel, registry_of
+from tplqueue._plugins.kernel import Kernel, limits_of, registry_of
 from tplqueue.contracts.values import label
 
 
@@ -16,6 +19,9 @@ class Intake:
             raise TypeError("only and skip are lists of patterns, as in only=['video.*']")
         self.broken: dict[str, str] = {}
         """Why it has stopped taking some payload ids. Replaced and never changed, since the poller reads it."""
+        self.pauses = Pauses()
+        self.limits: dict[str, tuple[Limit, ...]] = {}
+        """By payload id, as of the last call of `handlers`."""
         self._kernel = kernel
         self._only = ["*"] if only is None else [label(pattern, "a pattern in only") for pattern in only]
         self._skip = [label(pattern, "a pattern in skip") for pattern in skip]
@@ -25,9 +31,27 @@ class Intake:
     def handlers(self) -> dict[str, Handler]:
         if (registered := registry_of(self._kernel).handlers.values) is not self._made_from:
             self._selected = {key: handler for key, handler in registered.items() if self._selects(key)}
+            table = limits_of(self._kernel)
+            self.limits = {
+                key: table.resolve(each.options.get("limits", ()), key) for key, each in self._selected.items()
+            }
             self._made_from = registered
         selected, broken = self._selected, self.broken
         return {key: handler for key, handler in selected.items() if key not in broken} if broken else selected
+
+    def by_limits(self) -> dict[tuple[Limit, ...], list[str]]:
+        """Return the payload ids that it takes, paused or not."""
+        handled = self.handlers()
+        if not any(self.limits.values()):
+            return {(): list(handled)}
+        found = defaultdict(list)
+        for key in sorted(handled):
+            found[self.limits[key]].append(key)
+        return found
+
+    def refuses(self, payload_id: str) -> bool:
+        """Whether a job that is leased already must not start after all."""
+        return payload_id in self.broken or self.pauses.stop(payload_id)
 
     def _selects(self, payload_id: str) -> bool:
         wanted = any(fnmatchcase(payload_id, pattern) for pattern in self._only)

@@ -1,5 +1,7 @@
 """The loop's side of a worker: it gives leased jobs to the dispatcher, and turns their outcomes into reports."""
 
+import asyncio
+import contextlib
 import json
 import math
 import threading
@@ -7,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
+from contextvars import Context
 from typing import Any
 
 from tplqueue._client.io_threads import IoThreads
@@ -52,6 +55,10 @@ class JobSource:
         self._monitor = options.monitor
         self.buffer: deque[Lease] = deque()
         """The leased jobs that wait for a slot."""
+        self.reserved: deque[Lease] = deque()
+        """Those that wait for the start which a rate has given them."""
+        self._timer: asyncio.TimerHandle | None = None
+        self._late: deque[str] = deque(maxlen=1000)
         self.reports: deque[tuple[Lease, Report]] = deque()
         self.doomed: set[str] = set()
         """Runs that were cancelled here, though the cache may not know it yet."""
@@ -78,21 +85,41 @@ class JobSource:
     def take(self) -> Lease | None:
         while True:
             try:
-                lease = self.buffer.popleft()
+                lease = (self.reserved and self._take_reserved()) or self.buffer.popleft()
             except IndexError:
                 return None
-            stale = time.monotonic() - lease.granted > self.longest_wait
-            if not (
-                stale
-                or lease.owner.cancelled
-                or lease.row.payload_id in self.intake.broken
-                or lease.root_id in self.doomed
-            ):
+            if self.may_start(lease, time.monotonic()):
                 return lease
             self.hand_back(lease)
 
+    def _take_reserved(self) -> Lease | None:
+        now = time.monotonic()
+        with contextlib.suppress(ValueError):  # the poller has just taken it back
+            first = min(list(self.reserved), key=lambda lease: lease.start_at or 0)
+            if (wait := (first.start_at or 0) - now) <= 0:
+                self.reserved.remove(first)
+                return first
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer = self._dispatcher.loop.call_later(wait, self._dispatcher.fill, context=Context())
+        return None
+
+    def may_start(self, lease: Lease, now: float) -> bool:
+        """Whether a leased job that has no slot yet is still to get one."""
+        if lease.owner.cancelled or lease.root_id in self.doomed or self.intake.refuses(lease.row.payload_id):
+            return False
+        if lease.start_at is None:
+            return now - lease.granted <= self.longest_wait
+        return now <= lease.safe_until and not lease.has_missed_its_start(now)
+
     async def fetch(self, lease: Lease) -> None:
         await self._loader.fetch(lease, lambda: not self._dispatcher.paused)
+        # A job whose data always takes long to read must not forfeit its start for ever.
+        late = lease.has_missed_its_start(time.monotonic()) and lease.id not in self._late
+        if late:
+            self._late.append(lease.id)
+        if late or self.intake.refuses(lease.row.payload_id):
+            lease.owner.cancelled = True
 
     def bind(self, lease: Lease) -> Body:
         """Decode afresh for each attempt, so that none sees what another did to the payload."""
@@ -183,12 +210,18 @@ class JobSource:
             refuse_owned(graph)
         inherited = {name: value for name, value in lease.options.items() if name in ("headers", "run_retry")}
         report = lease.report(ReportKind.REPLACED, duration)
-        report.graph = pack(storable_jobs(graph), self._kernel, lease.row.serializer, inherited, graph.options)
+        report.graph = pack(
+            storable_jobs(graph),
+            self._kernel,
+            lease.row.serializer,
+            inherited,
+            {"group": lease.row.group} | graph.options,
+        )
         return report
 
     def _failed(self, lease: Lease, outcome: Failed) -> None:
         if outcome.keeps_slot:
-            self.retried = True
+            self.retried = lease.lacks_data = True  # so that `fetch` looks for a pause before the next attempt
             self.wake()
             return
         if outcome.retry_in is None:

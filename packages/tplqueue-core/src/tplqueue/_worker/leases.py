@@ -8,12 +8,15 @@ from typing import Any
 
 import attrs
 
+from tplqueue._graph.limits import Limit, Rate
 from tplqueue._ledger.encoding import options_of
 from tplqueue._ledger.outcomes import StoredOutcome
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue.contracts.rows import JobRow
 
 _NOTHING: dict[str, Any] = {}
+_LATE_IN_A_PERIOD = 0.04
+_ALWAYS_IN_TIME, _NEVER_IN_TIME = 0.01, 0.25
 
 
 @attrs.define(weakref_slot=False, on_setattr=attrs.setters.NO_OP)
@@ -30,8 +33,11 @@ class LeaseScope:
 class Lease:
     """A leased row, which is the dispatcher's `Runnable` for a stored job."""
 
-    def __init__(self, row: JobRow, context: Context, now: float) -> None:
+    def __init__(self, row: JobRow, limits: tuple[Limit, ...], context: Context, now: float) -> None:
         self.row = row
+        self.limits = limits
+        self.start_at: float | None = None
+        """The start that a rate has reserved for it, by the monotonic clock."""
         self.id, self.name, self.root_id = row.id, row.name or row.payload_id, row.run_id
         self.options = _NOTHING if row.options is None else options_of(row)
         self.owner = LeaseScope(row.run_id, context, self.options.get("headers", _NOTHING))
@@ -59,6 +65,14 @@ class Lease:
 
     def begin_attempt(self, now: float) -> None:
         self.attempts += 1
+
+    def has_missed_its_start(self, now: float) -> bool:
+        """Whether starting now could crowd the starts after it."""
+        if self.start_at is None:
+            return False
+        rates = [limit for limit in self.limits if isinstance(limit, Rate)]
+        allowed = min(max(rate.per * _LATE_IN_A_PERIOD, rate.interval / 4) for rate in rates)
+        return now > self.start_at + min(max(allowed, _ALWAYS_IN_TIME), _NEVER_IN_TIME)
 
     def has_overrun(self, duration: float | None) -> bool:
         """Whether an attempt that took this long has timed out."""

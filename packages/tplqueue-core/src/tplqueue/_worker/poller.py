@@ -15,6 +15,7 @@ from tplqueue._client.store import Store
 from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._ledger.outcomes import name_of
 from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue._ledger.selection import Demand
 from tplqueue._ledger.transitions import Ledger, new_token
 from tplqueue._worker.agenda import Agenda, Load, Plan
 from tplqueue._worker.heartbeat import Heartbeat
@@ -30,6 +31,7 @@ from tplqueue.contracts.rows import JobRow
 
 _TICK = 0.25
 _LINGER = 0.01
+_RESERVE_AHEAD = 0.03  # seconds of a rate's starts that one commit may reserve
 _PASSING = (CacheUnavailable, MemoryError)  # a job that takes all the memory soon fails, and gives it back
 
 
@@ -77,6 +79,8 @@ class Poller:
         self._heartbeat = Heartbeat(store, source, dispatcher.slots, options)
         self._doubt: tuple[_Cycle, Response] | None = None  # its commit raised, and may have gone through
         self._hinted = False
+        self._turn = ""
+        self._groups_may_wait = True  # they are looked for with the timers, and for as long as any are found
         self._safe_until = 0.0
         self._give_up_at: Callable[[], float] | None = None
 
@@ -125,7 +129,9 @@ class Poller:
             if failures:
                 log.warning("the cache is available again")
                 failures = 0
-            if stopping and not (unsent or source.reports or source.buffer or source.cancels or source.packing):
+            if stopping and not (
+                unsent or source.reports or source.buffer or source.reserved or source.cancels or source.packing
+            ):
                 return
             source.signal.wait(None if wake_at == math.inf else max(0, min(wake_at - time.monotonic(), 3600)))
             self._linger()
@@ -146,6 +152,7 @@ class Poller:
             self._hinted, self._agenda = False, self._agenda.after_hint(now)
         load = self._load(active, now)
         plan = self._agenda.plan(load, now)
+        self._groups_may_wait |= plan.timers
         if load.has_news or plan != Plan():
             self._carry_out(_Cycle(plan, load, now, self._request(plan, now)))
         if active and now >= self._heartbeat.due:
@@ -164,17 +171,25 @@ class Poller:
     def _request(self, plan: Plan, now: float) -> Request:
         holdings = self.holdings
         reports = [*holdings.unsent.values(), *(holdings.renewals(plan.progress) if plan.renew else ())]
-        request = Request(self._store.queue, reports, holdings.cancels, timers=plan.timers)
+        request = Request(
+            self._store.queue, reports, holdings.cancels, timers=plan.timers, pauses=self._source.intake.pauses
+        )
         if plan.check:
             request.checks = holdings.to_check(now)
         if plan.lease:
-            request.wanted, request.token, request.lease = (
-                plan.lease,
-                new_token(self._store.identity.id),
-                self._options.lease,
+            worker_id, commit = self._store.identity.id, holdings.prefetch.commit
+            request.token, request.lease = new_token(worker_id), self._options.lease
+            request.demand = Demand(
+                worker_id=worker_id,
+                most=plan.lease,
+                free_slots=self._dispatcher.slots - len(holdings.held),
+                payload_ids=self._source.intake.by_limits(),
+                turn=self._turn,
+                grouped=self._groups_may_wait,
+                suspects=holdings.quarantine.takes_suspects(bool(holdings.held), now),
+                lead=commit / 2,
+                window=max(_RESERVE_AHEAD, 2 * commit),
             )
-            request.payload_ids = list(self._source.intake.handlers())
-            request.suspects = holdings.quarantine.takes_suspects(bool(holdings.held), now)
         return request
 
     def _carry_out(self, cycle: _Cycle) -> None:
@@ -218,7 +233,7 @@ class Poller:
     def _publish(self, request: Request, response: Response) -> None:
         log, lost = self._dispatcher.log, set(map(id, response.lost))
         accepted = [report for report in request.reports if id(report.row) not in lost] if lost else request.reports
-        self._follower.committed(response.ledger, accepted, response.leased)
+        self._follower.committed(response.ledger, accepted, response.selection.rows)
         for key, error in response.ledger.errors.items():
             row = response.ledger.rows[key]
             log.error("job %r (%s) failed", name_of(row), row.id, exc_info=error)
@@ -227,16 +242,29 @@ class Poller:
         self.holdings.call_off(response.lost, response.cancelled)
 
     def _conclude(self, cycle: _Cycle, response: Response) -> None:
-        context, now = self.context or Context(), time.time()
-        granted = [Lease(row, context, now) for row in response.leased]
+        context, now, selection, intake = (
+            self.context or Context(),
+            time.time(),
+            response.selection,
+            self._source.intake,
+        )
+        granted = [Lease(row, intake.limits[row.payload_id], context, now) for row in selection.rows]
+        for lease in granted if selection.starts else ():
+            if lease.id in selection.starts:
+                lease.start_at = selection.starts[lease.id] + response.clock_offset
+        intake.pauses = response.pauses
+        if cycle.plan.lease:
+            self._turn, self._groups_may_wait = selection.turn, selection.saw_groups
         self._loader.read_ahead(granted, response.ledger.rows, self._source.buffer)
         if granted:
             self.holdings.prefetch.observe_commit(time.monotonic() - cycle.planned_at)
         self.holdings.recorded(cycle.request.reports, granted, response.ledger.since_last_start, self._safe_until)
         next_timer = time.monotonic() + response.next_timer
-        self._agenda = self._agenda.after(
-            cycle.plan, cycle.load, len(granted), next_timer, cycle.planned_at, self._options
-        )
+        agenda = self._agenda.after(cycle.plan, cycle.load, len(granted), next_timer, cycle.planned_at, self._options)
+        self._agenda = agenda.lease_by(selection.retry_at + response.clock_offset)
+        for queue in selection.overdue:
+            with self._store.transaction() as transaction:
+                transact(transaction, Request(queue, timers=True))
 
     def _record_one_by_one(self) -> None:
         """Find the outcome that the cache refuses, and fail that job alone."""

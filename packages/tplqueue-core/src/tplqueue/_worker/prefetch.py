@@ -21,18 +21,18 @@ class Prefetch:
         self._all_slots = slots
         self._slots = min(slots, _MOST)
         self._ahead = 0
-        self._commit = self._duration = self._valid_until = 0.0
+        self.commit = self._duration = self._valid_until = 0.0
 
     def observe_commit(self, seconds: float) -> None:
         """Take in how long it took to lease jobs. A stall is forgotten as fast as a change is learned."""
-        self._commit += (min(seconds, 2 * self._commit or seconds) - self._commit) / 4
+        self.commit += (min(seconds, 2 * self.commit or seconds) - self.commit) / 4
 
     def observe(self, durations: Sequence[float], now: float) -> None:
         """Take in how long the latest jobs ran."""
         if not durations:
             return
         mean = self._duration = max(sum(durations) / len(durations), 1e-9)
-        horizon = _COMMITS_AHEAD * self._commit
+        horizon = _COMMITS_AHEAD * self.commit
         if mean < _VERY_SHORT:
             needed = min(self._slots * max(horizon, _VERY_SHORT_AHEAD) / mean, _MOST)
         else:

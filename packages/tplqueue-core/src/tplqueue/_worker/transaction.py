@@ -2,17 +2,21 @@
 
 import math
 import operator
+import time
 from collections.abc import Sequence
 
 import attrs
 
 from tplqueue._ledger.encoding import edges_of
+from tplqueue._ledger.pauses import Pauses, read_pauses
 from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue._ledger.selection import Demand, Selection, select
 from tplqueue._ledger.transitions import HELD_STAGES, TIMED_STAGES, Ledger
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
 _MOST_TIMERS = 500
+_NO_DEMAND, _NO_PAUSES = Demand(), Pauses()
 _ENDINGS = (ReportKind.SUCCEEDED, ReportKind.FAILED)
 _likeness = operator.attrgetter("kind", "row.stage", "row.size", "row.lane", "attempts", "progress", "result_of")
 
@@ -27,12 +31,11 @@ class Request:
     checks: Sequence[JobRow] = ()
     """Leases to look at, in case they are lost or their runs cancelled."""
     timers: bool = False
-    wanted: int = 0
-    payload_ids: Sequence[str] = ()
+    demand: Demand = _NO_DEMAND
+    pauses: Pauses = _NO_PAUSES
+    """As last read. They are read again with the timers."""
     token: str = ""
     lease: float = 0.0
-    suspects: bool = True
-    """Whether to lease jobs that have to run alone."""
 
 
 @attrs.define
@@ -40,9 +43,12 @@ class Response:
     """What a worker takes from a transaction, once it has committed."""
 
     ledger: Ledger
+    pauses: Pauses
     lost: list[JobRow] = attrs.field(factory=list)
     cancelled: set[str] = attrs.field(factory=set)
-    leased: list[JobRow] = attrs.field(factory=list)
+    selection: Selection = attrs.field(factory=Selection)
+    clock_offset: float = 0.0
+    """What turns the cache's time into the monotonic clock's."""
     next_timer: float = math.inf
     """Seconds until a row that it saw is due."""
 
@@ -50,7 +56,7 @@ class Response:
 def transact(transaction: Transaction, request: Request) -> Response:
     """Do all that a request asks for."""
     ledger, reports = Ledger(transaction, request.queue), request.reports
-    response = Response(ledger)
+    response = Response(ledger, read_pauses(transaction, request.queue) if request.timers else request.pauses)
     due = _find_due(transaction, request.queue, response) if request.timers else []
     roots = transaction.get([(run_id, 0) for run_id in request.cancels], lock=False) if request.cancels else []
     if concerned := [*(report.row for report in reports), *due, *roots]:
@@ -72,12 +78,20 @@ def transact(transaction: Transaction, request: Request) -> Response:
                 response.next_timer = min(response.next_timer, row.due_at - now)
     if request.checks:
         _check(transaction, request.checks, response)
-    if request.wanted:
-        response.leased = ledger.lease(
-            request.payload_ids, request.wanted, request.token, request.lease, request.suspects
-        )
+    response.selection = selection = select(ledger, _unpaused(request.demand, response.pauses))
+    if selection.rows:
+        ledger.lease(selection.rows, request.token, request.lease)
+    if selection.starts or selection.retry_at != math.inf:
+        response.clock_offset = time.monotonic() - transaction.now()
     ledger.finish()
     return response
+
+
+def _unpaused(demand: Demand, pauses: Pauses) -> Demand:
+    if pauses == _NO_PAUSES:
+        return demand
+    left = {limits: [each for each in ids if not pauses.stop(each)] for limits, ids in demand.payload_ids.items()}
+    return attrs.evolve(demand, payload_ids={limits: ids for limits, ids in left.items() if ids})
 
 
 def _dependents(reports: Sequence[Report]) -> list[JobKey]:
@@ -97,7 +111,7 @@ def _are_lone_successes(reports: Sequence[Report]) -> bool:
 
 def went_through(transaction: Transaction, response: Response) -> bool:
     """Whether a transaction whose commit raised has left a trace that only it could. If not, it is safe to repeat."""
-    granted = {(row.run_id, row.number): row.token for row in response.leased}
+    granted = {(row.run_id, row.number): row.token for row in response.selection.rows}
     let_go = {(row.run_id, row.number): row.token for row in response.ledger.let_go}
     for row in transaction.get(list(granted | let_go), lock=False):
         key = (row.run_id, row.number)

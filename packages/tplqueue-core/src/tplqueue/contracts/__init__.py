@@ -1,6 +1,6 @@
 """What adapters implement, and the checks that they share with core."""
 
-from tplqueue.contracts.cache import Cache, MarkKind, Transaction
+from tplqueue.contracts.cache import ALL_QUEUES, Cache, MarkKind, Transaction
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
 from tplqueue.contracts.errors import Conflict
@@ -13,6 +13,7 @@ from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
 from tplqueue.contracts.values import Duration, label, limit, optional_limit, seconds, unknown
 
 __all__ = [
+    "ALL_QUEUES",
     "MOST_BYTES",
     "BlobKey",
     "Cache",

@@ -11,8 +11,10 @@ import attrs
 from tplqueue.contracts.errors import Conflict, DuplicateKey
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, Stage, Tally
 
-MarkKind: TypeAlias = Literal["key", "cursor", "worker"]
+MarkKind: TypeAlias = Literal["key", "cursor", "worker", "pause", "limit"]
 """A mark is a string stored under a queue, a kind and a name, with an optional time at which it expires."""
+ALL_QUEUES = ""
+"""The queue of the marks that belong to the whole cache. It is not among `queues()`."""
 
 
 class Transaction(abc.ABC):
@@ -38,11 +40,32 @@ class Transaction(abc.ABC):
     def ready(
         self, queue: str, payload_ids: Sequence[str], limit: int, *, lock: bool, after: ReadyPlace | None = None
     ) -> list[JobRow]:
-        """Return the first `READY` rows with these payload ids: by priority, highest first, sequence and number.
+        """Return the first `READY` rows with these payload ids and no group: by priority, highest first, sequence and
+        number.
 
         With `lock`, lock them, and pass over rows that are locked. With `after`, return only rows later than that.
         The cost must not grow with the other rows.
         """
+
+    @abc.abstractmethod
+    def ready_groups(
+        self, queue: str, payload_ids: Sequence[str], limit: int, after: str, below: int | None
+    ) -> tuple[int, list[str]] | None:
+        """Of the `READY` rows with these payload ids and a group, find the highest priority that is under `below`.
+
+        Return it with up to `limit` of the groups that have such rows at it, in the order of their names' code points:
+        first those after `after`, and then the others. The cost must not grow with the rows or the other groups.
+        """
+
+    @abc.abstractmethod
+    def ready_of_groups(
+        self, queue: str, payload_ids: Sequence[str], priority: int, groups: Sequence[str], each: int, *, lock: bool
+    ) -> list[JobRow]:
+        """Return each group's first `each` such rows at a priority, by sequence and number. `lock` is as in `ready`."""
+
+    @abc.abstractmethod
+    def permit_holders(self) -> list[JobRow]:
+        """Return the `LEASED` and `OVERDUE` rows of all queues that have `permits`, at a cost that only they add to."""
 
     @abc.abstractmethod
     def due(self, queue: str, until: float, limit: int) -> list[JobRow]:
@@ -66,6 +89,10 @@ class Transaction(abc.ABC):
 
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:  # noqa: B027
         """Lock lanes by name, in one order that all callers share. This comes first, and before a locking `get`."""
+
+    @abc.abstractmethod
+    def lock_limits(self, names: Sequence[str]) -> None:
+        """Lock limits by name, in one order that all callers share and apart from lanes. This comes after rows."""
 
     @abc.abstractmethod
     def next_sequence(self, count: int) -> Sequence[int]:
@@ -138,6 +165,10 @@ class Transaction(abc.ABC):
 
         For a whole queue only `READY` jobs need be told apart by payload id.
         """
+
+    @abc.abstractmethod
+    def tally_groups(self, queue: str, limit: int) -> dict[str, int]:
+        """Count the `READY` rows of each of the `limit` groups that have the most."""
 
     @abc.abstractmethod
     def queues(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tplqueue.contracts.values import label, limit, optional_limit, seconds, unknown
 
-_KEYS = ("cache", "modules", "observers", "queues", "retry_policies", "worker")
+_KEYS = ("cache", "limits", "modules", "observers", "queues", "retry_policies", "worker")
 
 
 def _typed(kind: type, wanted: str, value: Any, key: str) -> Any:
@@ -73,6 +73,27 @@ def _worker(value: Any) -> dict[str, Any]:
     return {name: _WORKER[name](given, f"worker.{name}") for name, given in _table(value, "worker", _WORKER).items()}
 
 
+def _patterns(value: Any, key: str) -> list[str]:
+    return [label(each, f"a pattern in {key}") for each in _typed(list, "a list of patterns", value, key)]
+
+
+_LIMIT: dict[str, Callable[[Any, str], Any]] = {
+    "concurrency": limit,
+    "rate": limit,
+    "per": _positive,
+    "burst": limit,
+    "per_group": functools.partial(_typed, bool, "true or false"),
+    "payload_ids": _patterns,
+}
+
+
+def _limit(value: Any, key: str) -> dict[str, Any]:
+    options = {name: _LIMIT[name](given, f"{key}.{name}") for name, given in _table(value, key, _LIMIT).items()}
+    if "rate" not in options if "concurrency" not in options else options.keys() & {"rate", "per", "burst"}:
+        raise ValueError(f"{key} needs either concurrency, or rate with any of per and burst, but has {list(options)}")
+    return options
+
+
 def _modules(value: Any) -> list[str]:
     names = list(value) if isinstance(value, tuple) else _typed(list, "a list of names", value, "modules")
     for place, name in enumerate(names):
@@ -95,6 +116,7 @@ def checked_config(config: Mapping[str, Any]) -> dict[str, Any]:
             "cache": None if cache is None else _typed(str, "a URL, as a string", cache, "cache"),
             "modules": _modules(config.get("modules", [])),
             "retry_policies": policies,
+            "limits": section("limits", _limit),
             "queues": section("queues", functools.partial(_queue, policies=policies)),
             "observers": section("observers", _table),
             "worker": _worker(config.get("worker", {})),

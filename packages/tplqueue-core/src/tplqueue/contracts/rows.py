@@ -51,7 +51,7 @@ class JobRow:
     """A stored job. A root's row also stands for its run. Every field is a JSON scalar; times are Unix seconds.
 
     A cache looks only at the fields that are described here, and keeps the rest for the ledger. The fields before
-    `sequence` never change, and nor does `edges`. A new field goes last, and has a default.
+    `sequence` never change, and nor do `edges` and `group`. A new field goes last, and has a default.
     """
 
     run_id: str
@@ -95,6 +95,10 @@ class JobRow:
     edges: str | None = attrs.field(default=None, repr=False)  # if they are short; any others are a blob
     swept: int = 0  # on a root: how far a cancel has got
     timed_out: str | None = None  # the message of a timeout that no worker has yet charged
+    group: str | None = None
+    """Whose turn it takes among ready jobs."""
+    permits: str | None = None
+    """`None` unless its latest lease was under a limit on concurrency."""
 
 
 @attrs.define(weakref_slot=False)

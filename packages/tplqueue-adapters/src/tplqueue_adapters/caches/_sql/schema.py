@@ -41,26 +41,34 @@ COLUMNS = {
     "edges": "text",
     "swept": "integer",
     "timed_out": "text",
+    "group": "text",
+    "permits": "text",
 }
 """The fields of a `JobRow`, in its order, with their SQL types."""
 
 _FIELDS = list(COLUMNS)
-_FIXED = {*_FIELDS[: _FIELDS.index("sequence")], "edges"}
+_FIXED = {*_FIELDS[: _FIELDS.index("sequence")], "edges", "group"}
 CHANGING_COLUMNS = {name: kind for name, kind in COLUMNS.items() if name not in _FIXED}
 ADDED_COLUMNS = _FIELDS[_FIELDS.index("progress") + 1 :]
 """Those that format 1 lacks. A row that was stored without one has the field's default."""
 
-RENAMED = {"token": "lease_token"}
+RENAMED = {"token": "lease_token", "group": "group_name"}
 """Columns that are not named as their fields. Format 1 names `token` whenever it reads, adds or acknowledges a job, so
 its processes fail instead of misreading format 2."""
 
 IS_DELAYED = "(stage = 'delayed') IS TRUE"
 """Worded so that a planner uses `jobs_delayed` for the statements that say just this, and no other index for them."""
 
+UNGROUPED = "stage = 'ready' AND group_name IS NULL"
+GROUPED = "stage = 'ready' AND group_name IS NOT NULL"
+HAS_PERMITS = "(permits IS NOT NULL AND stage IN ('leased', 'overdue')) IS TRUE"
+
 INDEXES = {
     # What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
-    "jobs_ready": "jobs (queue, payload_id, priority DESC, sequence, number) WHERE stage = 'ready'",
-    # Delays, leases, arrivals, dead letters and retention; and, with `jobs_ready`, every count.
+    "jobs_next": f"jobs (queue, payload_id, priority DESC, sequence, number) WHERE {UNGROUPED}",
+    "jobs_in_turns": f"jobs (queue, payload_id, priority DESC, group_name, sequence, number) WHERE {GROUPED}",
+    "jobs_with_permits": f"jobs (queue) WHERE {HAS_PERMITS}",
+    # Delays, leases, arrivals, dead letters and retention; and, with those of ready jobs, every count.
     "jobs_timed": "jobs (queue, stage, due_at) WHERE stage <> 'ready'",
     # Which delayed jobs to make ready first, when many are due.
     "jobs_delayed": f"jobs (queue, priority DESC, due_at) WHERE {IS_DELAYED}",
@@ -110,7 +118,7 @@ def migrate_tables(prefix: str, text: str) -> str:
     alter = f"ALTER TABLE {prefix}jobs"
     return "\n".join(
         [
-            *(f"{alter} RENAME COLUMN {old} TO {new};" for old, new in RENAMED.items()),
+            *(f"{alter} RENAME COLUMN {old} TO {new};" for old, new in RENAMED.items() if old not in ADDED_COLUMNS),
             *(f"{alter} ADD COLUMN {definition(name, text)};" for name in ADDED_COLUMNS),
             *(f"DROP INDEX {prefix}{name};" for name in _INDEXES_OF_FORMAT_1 if name not in INDEXES),
             *(_create_index(prefix, name) for name in INDEXES if name not in _INDEXES_OF_FORMAT_1),

@@ -9,7 +9,15 @@ import functools
 from collections.abc import Sequence
 
 from tplqueue.contracts import Stage
-from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS, IS_DELAYED, column
+from tplqueue_adapters.caches._sql.schema import (
+    CHANGING_COLUMNS,
+    COLUMNS,
+    GROUPED,
+    HAS_PERMITS,
+    IS_DELAYED,
+    UNGROUPED,
+    column,
+)
 
 ROW = ", ".join(f"j.{column(name)}" for name in COLUMNS)
 ALL_COLUMNS = ", ".join(map(column, COLUMNS))
@@ -29,6 +37,8 @@ class Statements(abc.ABC):
     """What comes before a table's name."""
     for_update: str
     skip_locked: str
+    by_code_point: str
+    """What makes text sort as the tables' does."""
 
     @abc.abstractmethod
     def items(self, parameter: str) -> str:
@@ -61,6 +71,10 @@ class Statements(abc.ABC):
     @abc.abstractmethod
     def due_rows(self, delayed: str) -> str:
         """A query for the first `$3` rows that are `delayed` and due by `$2`. `b` has their priorities, falling."""
+
+    @abc.abstractmethod
+    def first_of_each(self, rows: str) -> str:
+        """A join with the rows `j` that `rows`, a query from `FROM` on, yields for each row of the tables before."""
 
     def __init__(self) -> None:
         jobs, blobs, marks = (self.prefix + table for table in ("jobs", "blobs", "marks"))
@@ -148,7 +162,10 @@ class Statements(abc.ABC):
             SELECT stage, NULL AS payload_id, count(*) AS jobs, count(due_at) AS timed
             FROM {jobs} WHERE queue = $1 AND stage <> 'ready' GROUP BY stage
             UNION ALL
-            SELECT 'ready', payload_id, count(*), 0 FROM {jobs} WHERE queue = $1 AND stage = 'ready' GROUP BY payload_id
+            SELECT 'ready', payload_id, CAST(sum(part) AS bigint), 0 FROM (
+                SELECT payload_id, count(*) AS part FROM {jobs} WHERE queue = $1 AND {UNGROUPED} GROUP BY payload_id
+                UNION ALL SELECT payload_id, count(*) FROM {jobs} WHERE queue = $1 AND {GROUPED} GROUP BY payload_id
+            ) AS parts GROUP BY payload_id
         ) AS tallies"""
         self.tally_run = f"""{tallies} (
             SELECT stage, payload_id, count(*) AS jobs, count(due_at) AS timed
@@ -158,11 +175,18 @@ class Statements(abc.ABC):
         first = "ORDER BY queue LIMIT 1"
         self.next_queue = f"""
             SELECT {self.as_json("name")} FROM (SELECT min(queue) AS name FROM (
-                SELECT * FROM (SELECT queue FROM {jobs} WHERE queue > $1 AND stage = 'ready' {first}) AS ready
+                SELECT * FROM (SELECT queue FROM {jobs} WHERE queue > $1 AND {UNGROUPED} {first}) AS ready
+                UNION ALL SELECT * FROM (SELECT queue FROM {jobs} WHERE queue > $1 AND {GROUPED} {first}) AS grouped
                 UNION ALL SELECT * FROM (SELECT queue FROM {jobs} WHERE queue > $1 AND stage <> 'ready' {first}) AS rest
                 UNION ALL SELECT * FROM (SELECT queue FROM {marks} WHERE queue > $1 {first}) AS marked
             ) AS candidates) AS first
         """
+        self.tally_groups = f"""SELECT {self.as_json("name, jobs")} FROM (
+            SELECT group_name AS name, count(*) AS jobs FROM {jobs} WHERE queue = $1 AND {GROUPED}
+            GROUP BY group_name ORDER BY jobs DESC, group_name LIMIT $2
+        ) AS tallies"""
+        self.permit_holders = self._rows(f"SELECT {ROW} FROM {jobs} j WHERE {HAS_PERMITS}")
+        self.ready_groups, self.ready_of_groups = self._ready_groups(), self._ready_of_groups("")
         self.timed = functools.cache(self._timed)
 
     def _blobs_of_batch(self) -> str:
@@ -170,6 +194,40 @@ class Statements(abc.ABC):
         run_id, number, part = self.field(0, "text"), self.field(1, "integer"), self.field(2, "text")
         has_key = f"j.run_id = {run_id} AND j.number = {number} AND j.part = {part}"
         return f"{self.items('$1')} {self.each(f'{self.prefix}blobs', has_key)}"
+
+    def _ready_groups(self) -> str:
+        """The top priority under `$5`, and each payload id's next `$3` groups at it: after `$4`, and from the first.
+
+        It takes one index probe for each group.
+        """
+        rows = f"FROM {self.prefix}jobs j WHERE queue = $1 AND {GROUPED} AND j.payload_id ="
+        return f"""
+            WITH RECURSIVE heads AS (
+                SELECT b.value AS payload_id, (
+                    SELECT priority {rows} b.value AND priority < CAST($5 AS bigint) ORDER BY priority DESC LIMIT 1
+                ) AS priority FROM {self.texts("$2")}
+            ), walk (payload_id, priority, wraps, name, steps) AS (
+                SELECT payload_id, priority, wraps, (CASE WHEN wraps THEN '' ELSE $4 END) {self.by_code_point}, 0
+                FROM heads, (SELECT false AS wraps UNION ALL SELECT true) AS halves
+                WHERE priority = (SELECT max(priority) FROM heads)
+                UNION ALL
+                SELECT payload_id, priority, wraps, (
+                    SELECT group_name {rows} walk.payload_id AND j.priority = walk.priority AND group_name > walk.name
+                    ORDER BY group_name LIMIT 1
+                ), steps + 1
+                FROM walk WHERE name IS NOT NULL AND steps < $3 AND (NOT wraps OR name < $4)
+            )
+            SELECT {self.as_json("priority, name")} FROM walk WHERE steps > 0 AND name IS NOT NULL
+        """
+
+    def _ready_of_groups(self, lock: str) -> str:
+        """The first `$5` rows at priority `$3` for each pair of a payload id in `$2` and a group in `$4`."""
+        rows = f"FROM {self.prefix}jobs WHERE queue = $1 AND {GROUPED} AND priority = $3 AND payload_id ="
+        first = self.first_of_each(f"{rows} ids.id AND group_name = b.value ORDER BY sequence, number LIMIT $5 {lock}")
+        ids = f"SELECT b.value AS id FROM {self.texts('$2')} WHERE (SELECT 1 {rows} b.value LIMIT 1) = 1"
+        return self._rows(
+            f"WITH ids AS MATERIALIZED ({ids}) SELECT {ROW} FROM ids CROSS JOIN {self.texts('$4')} {first}"
+        )
 
     def _timed(self, stages: Sequence[Stage], latest: bool) -> str:
         """Up to `$3` rows of each stage in queue `$1`, due by `$2`. Stages are literals, to match the partial index."""

@@ -132,6 +132,35 @@ class SqlTransaction(Transaction):
             rows = self._rows(self.sql.due, queue, float(until), limit)
         return sorted(rows, key=lambda row: (-row.priority, row.due_at))
 
+    def ready_groups(
+        self, queue: str, payload_ids: Sequence[str], limit: int, after: str, below: int | None
+    ) -> tuple[int, list[str]] | None:
+        bound = _NO_LIMIT if below is None else below
+        found = self._list(self.sql.ready_groups, queue, to_json(payload_ids), limit, after, bound)
+        groups = sorted({group for _, group in found}, key=lambda group: (group <= after, group))
+        return (found[0][0], groups[:limit]) if found else None
+
+    def ready_of_groups(
+        self, queue: str, payload_ids: Sequence[str], priority: int, groups: Sequence[str], each: int, *, lock: bool
+    ) -> list[JobRow]:
+        if lock:
+            self._begin_writing()
+        statement = self._ready_of_groups_locked() if lock else self.sql.ready_of_groups
+        rows = self._rows(statement, queue, to_json(payload_ids), priority, to_json(groups), each)
+        by_group = defaultdict(list)
+        for row in sorted(rows, key=_ready_order):
+            by_group[row.group].append(row)
+        return [row for group in groups for row in by_group[group][:each]]
+
+    def _ready_of_groups_locked(self) -> str:
+        return self.sql.ready_of_groups
+
+    def permit_holders(self) -> list[JobRow]:
+        return self._rows(self.sql.permit_holders)
+
+    def tally_groups(self, queue: str, limit: int) -> dict[str, int]:
+        return dict(self._list(self.sql.tally_groups, queue, limit))
+
     def timed(
         self, queue: str, stages: Sequence[Stage], until: float | None, limit: int, *, latest: bool = False
     ) -> list[JobRow]:

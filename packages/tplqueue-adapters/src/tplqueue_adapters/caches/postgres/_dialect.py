@@ -17,6 +17,7 @@ CONFLICT = "tplqueue will read these jobs and try again, since the number still 
 class PostgresStatements(Statements):
     """Each lookup is a lateral subquery that the planner cannot merge, so it is an index probe at any table size."""
 
+    by_code_point = 'COLLATE "C"'
     prefix = "tplqueue."
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
@@ -38,6 +39,7 @@ class PostgresStatements(Statements):
             SELECT b.key, CASE WHEN sum(length(j.data)) OVER (ORDER BY b.key) <= $2::bigint THEN j.data END
             FROM {self._blobs_of_batch()}
         """
+        self.ready_of_groups_locked = self._ready_of_groups(self.skip_locked)
         self.ready_unlocked, self.ready_locked = map(functools.cache, (self._ready_unlocked, self._ready_locked))
 
     def _ready_unlocked(self, after: bool, many: bool) -> str:
@@ -54,6 +56,9 @@ class PostgresStatements(Statements):
                 (SELECT count(*) FROM b), ({self._rows(f"SELECT {ROW} FROM b {unlocked} LIMIT $3")})
             )
         """
+
+    def first_of_each(self, rows: str) -> str:
+        return f"CROSS JOIN LATERAL (SELECT * {rows}) AS j"
 
     def changing_all(self, update: str, count: str) -> str:
         """An update that fails on the server, as `check_format` does, unless it changes `count` rows."""

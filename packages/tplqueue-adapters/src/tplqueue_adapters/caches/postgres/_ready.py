@@ -1,5 +1,6 @@
 """Finding the first ready rows, in an index that has a range for each payload id."""
 
+from tplqueue_adapters.caches._sql.schema import UNGROUPED
 from tplqueue_adapters.caches._sql.statements import READY_AFTER, READY_ORDER
 
 _COLUMNS = "ctid AS place, payload_id, priority, sequence, number"
@@ -12,9 +13,7 @@ def first_ready(count: str, *, after: bool, many: bool) -> str:
     """
 
     def rows_of(payload_id: str, limit: str) -> str:
-        rows = (
-            f"SELECT {_COLUMNS} FROM tplqueue.jobs WHERE queue = $1 AND stage = 'ready' AND payload_id = {payload_id}"
-        )
+        rows = f"SELECT {_COLUMNS} FROM tplqueue.jobs WHERE queue = $1 AND {UNGROUPED} AND payload_id = {payload_id}"
         first = f"ORDER BY {READY_ORDER} LIMIT {limit}"
         if after:
             rows = " UNION ALL ".join(f"({rows} AND {within} {first})" for within in READY_AFTER)

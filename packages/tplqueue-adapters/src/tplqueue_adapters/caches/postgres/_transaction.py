@@ -176,6 +176,13 @@ class PostgresTransaction(SqlTransaction):
         stripes = {zlib.crc32(b"%b/%b" % (queue.encode(), lane.encode())) % _STRIPES for lane in lanes}
         self._write(SQL.lock_stripes, to_json(sorted(stripes)))
 
+    def lock_limits(self, names: Sequence[str]) -> None:
+        stripes = {_STRIPES + zlib.crc32(name.encode()) % _STRIPES for name in names}
+        self._write(SQL.lock_stripes, to_json(sorted(stripes)))
+
+    def _ready_of_groups_locked(self) -> str:
+        return SQL.ready_of_groups_locked
+
     def next_sequence(self, count: int) -> Sequence[int]:
         return sorted(orjson.loads(self._value(SQL.next_sequence, count) or "[]"))
 

@@ -2,6 +2,7 @@
 
 import functools
 
+from tplqueue_adapters.caches._sql.schema import UNGROUPED
 from tplqueue_adapters.caches._sql.statements import READY_AFTER, READY_ORDER, ROW, Statements
 
 _LARGE_BLOB = 32 * 2**10
@@ -10,6 +11,7 @@ _LARGE_BLOB = 32 * 2**10
 class SqliteStatements(Statements):
     """There is one writer at a time, so no row needs a lock of its own."""
 
+    by_code_point = ""
     prefix = for_update = skip_locked = ""
     # RETURNING and a batch each cost a temporary table, which for a few rows is most of the work.
     next_sequence = "UPDATE counter SET last = last + $1; SELECT last FROM counter"
@@ -45,14 +47,17 @@ class SqliteStatements(Statements):
         # Without the outer query, one with a LIMIT makes SQLite read the whole table.
         return f"DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM (SELECT {key} {found}))"
 
+    def first_of_each(self, rows: str) -> str:
+        return f"CROSS JOIN jobs j ON (j.run_id, j.number) IN (SELECT run_id, number {rows})"
+
     def _ready(self, after: bool) -> str:
         """The first `$3` ready rows of queue `$1` with the payload ids `$2`, perhaps only those in `READY_AFTER`."""
         # SQLite leaves each payload id's part of the index as soon as it cannot improve on the rows it has.
         ranges = [
             f"""
             SELECT {ROW} FROM (
-                SELECT run_id, number FROM jobs INDEXED BY jobs_ready
-                WHERE queue = $1 AND stage = 'ready' AND payload_id IN (SELECT value FROM jsonb_each($2)) AND {within}
+                SELECT run_id, number FROM jobs INDEXED BY jobs_next
+                WHERE queue = $1 AND {UNGROUPED} AND payload_id IN (SELECT value FROM jsonb_each($2)) AND {within}
                 ORDER BY {order} LIMIT $3
             ) AS first CROSS JOIN jobs j WHERE j.run_id = first.run_id AND j.number = first.number
             """

@@ -116,6 +116,9 @@ class SqliteTransaction(SqlTransaction):
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:
         self._begin_writing()
 
+    def lock_limits(self, names: Sequence[str]) -> None:
+        self._begin_writing()
+
     def next_sequence(self, count: int) -> Sequence[int]:
         self._begin_writing()
         end = self._value(self.sql.next_sequence, count + SPARE_NUMBERS) + 1
