@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import contextvars
 import ctypes
+import faulthandler
 import os
+import resource
 import threading
 import time
 from dataclasses import dataclass
@@ -82,6 +84,22 @@ def die(payload: Total):
     os._exit(1)
 
 
+def segfault():
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    ctypes.string_at(0)
+
+
+def fragile(payload: Scale):
+    if payload.number < 0:
+        segfault()
+    return current_job().attempt
+
+
+async def sturdy(payload: Scale):
+    return current_job().attempt
+
+
 def hog(payload: Hog):
     with payload.journal.open("a") as journal:
         journal.write("started\n")
@@ -137,6 +155,10 @@ class TwoPartError(Exception):
 
 
 class FinalTwoPartError(TwoPartError, PermanentError):
+    pass
+
+
+class Signal(BaseException):
     pass
 
 

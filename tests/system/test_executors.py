@@ -5,7 +5,7 @@ import functools
 import multiprocessing
 import os
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 import pytest
@@ -14,9 +14,11 @@ from tests.core.helpers import Tries, outcome, until
 from tests.system import executor_jobs as jobs
 from tplqueue import (
     CacheQueue,
+    Client,
     Job,
     JobFailed,
     JobRoot,
+    JobStatus,
     Kernel,
     ParallelQueue,
     SerializationError,
@@ -181,6 +183,11 @@ async def test_an_exception_that_cannot_come_back_keeps_its_text(queue, executor
     assert made == attempts
 
 
+async def test_an_exception_outside_the_usual_hierarchy_comes_back_as_itself(queue, executor):
+    error, _ = await failure(queue, jobs.fail, jobs.Signal, 3, executor=executor)
+    assert (type(error), error.args) == (jobs.Signal, (3,))
+
+
 async def test_an_attempt_that_timed_out_is_not_overlapped_by_the_next(queue, executor, tmp_path, caplog):
     await (await queue.enqueue(jobs.tenant, executor=executor))  # its processes are up
     root = JobRoot(jobs.hold_first_attempt, tmp_path, executor=executor, timeout=0.3)
@@ -202,14 +209,75 @@ async def test_a_forked_process_does_not_keep_the_context_of_the_job_that_forked
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-async def test_a_broken_pool_fails_its_jobs_and_the_worker_goes_on(method, cache_url):
+async def test_a_broken_pool_fails_its_job_and_the_worker_goes_on(method, cache_url):
     with process_pool(method) as pool:
         kernel = kernel_with(pool, jobs.die)
         kernel.register(jobs.scale)
-        async with CacheQueue(cache_url, ParallelQueue("work", retry=Tries(2)), kernel=kernel) as queue:
+        async with CacheQueue(cache_url, ParallelQueue("work", retry=Tries(1)), kernel=kernel) as queue:
             error = await outcome(await queue.enqueue(jobs.Total()))
             assert await (await queue.enqueue(jobs.Scale(2))) == 20
     assert "BrokenProcessPool: the executor of job 'executors.total' is broken" in str(error)
+
+
+async def stopped_taking(queue):
+    """Wait until a worker has given up on an executor and holds no job, and return its reasons."""
+    async with asyncio.timeout(jobs.PATIENCE):
+        while True:
+            statistics = await asyncio.to_thread(queue.client.statistics)
+            if not statistics.running and (broken := [worker.broken for worker in statistics.workers if worker.broken]):
+                return broken[0]
+            await asyncio.sleep(0.02)
+
+
+def store_backlog(url, numbers):
+    with Client(url, "work", kernel=Kernel([jobs.Tenancy(), jobs.fragile])) as client:
+        return client.enqueue_many([jobs.Scale(number) for number in numbers])
+
+
+def results(client, ids):
+    return [client.result(each) for each in ids if client.info(each).status is JobStatus.SUCCEEDED]
+
+
+async def finish_backlog(url, ids):
+    """Have a new worker run what is left, and return the attempts of the jobs that succeeded."""
+    async with CacheQueue(url, ParallelQueue("work"), kernel=Kernel([jobs.sturdy])) as queue:
+        await queue.join()
+        return await asyncio.to_thread(results, queue.client, ids)
+
+
+async def test_one_segfault_costs_no_more_jobs_than_the_pool_has_processes(tmp_path, caplog):
+    url = f"sqlite:///{tmp_path}/jobs.db"
+    ids = await asyncio.to_thread(store_backlog, url, [*range(100), -1, *range(1900)])
+    with process_pool("spawn") as pool:
+        async with CacheQueue(url, ParallelQueue("work", 16), kernel=kernel_with(pool, jobs.fragile)) as queue:
+            assert "BrokenProcessPool" in (await stopped_taking(queue))["executors.scale"]
+            assert (await queue.info(ids[100])).status is JobStatus.FAILED
+    assert "no longer taking ['executors.scale']" in caplog.text
+    attempts = await finish_backlog(url, ids)
+    assert len(attempts) >= len(ids) - 2
+    assert set(attempts) == {1}
+
+
+def shut_down(pool):
+    pool.shutdown()
+    return pool
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: shut_down(process_pool("spawn")),
+        lambda: shut_down(ThreadPoolExecutor(1)),
+        lambda: ThreadPoolExecutor(1, initializer=jobs.fail, initargs=(OSError,)),
+    ],
+    ids=["processes shut down", "threads shut down", "initializer fails"],
+)
+async def test_an_executor_that_starts_nothing_charges_nothing(make, cache_url):
+    ids = await asyncio.to_thread(store_backlog, cache_url, range(20))
+    with make() as pool:
+        async with CacheQueue(cache_url, ParallelQueue("work", 4), kernel=kernel_with(pool, jobs.fragile)) as queue:
+            assert list(await stopped_taking(queue)) == ["executors.scale"]
+    assert await finish_backlog(cache_url, ids) == [1] * 20
 
 
 async def test_the_attempt_that_breaks_a_pool_and_those_after_it_say_so(queue):

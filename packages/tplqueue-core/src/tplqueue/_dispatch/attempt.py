@@ -3,7 +3,6 @@
 import asyncio
 import decimal
 import inspect
-import math
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextvars import Context, ContextVar
@@ -15,7 +14,7 @@ from tplqueue._dispatch.source import Failed, Outcome, Runnable, Source, Stopped
 from tplqueue._graph.identity import QueueIdentity
 from tplqueue._observe.events import Progress
 from tplqueue._observe.hub import Hub, Logger
-from tplqueue.contracts.current import CURRENT
+from tplqueue.contracts.current import CURRENT, checked_progress
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import BACK_OFF
 from tplqueue.contracts.status import RUNNING, JobStatus
@@ -93,7 +92,7 @@ class Attempt:
         return self._stopped or self.owner.cancelled
 
     def progress(self, done: float, total: float | None = None) -> None:
-        progress, host = Progress(_amount(done), None if total is None else _amount(total)), self.host
+        progress, host = Progress(*checked_progress(done, total)), self.host
         self._reported = True
         with host.reporting:  # or a report from another thread could follow the job's last event
             if not self.over:
@@ -174,7 +173,7 @@ class Attempt:
             offload.waiter = self.host.loop.create_future()
             try:
                 await offload.waiter
-            except asyncio.CancelledError:  # a thread cannot be stopped, only asked
+            except asyncio.CancelledError:  # the slot is kept until the body has really ended
                 self._stopped = True
                 offload.withdraw()
         self._offload = None
@@ -207,12 +206,12 @@ class Attempt:
     def _expire(self, timeout: float) -> None:
         """Stop a body that has run out of time, unless it has just returned its result."""
         if (offload := self._offload) is not None:
-            if not offload.done:
+            if offload.done and not inspect.isawaitable(offload.value):
+                return
+            if not (offload.done or offload.is_killable):
                 self.host.log.warning(
                     "job %r has timed out after %g s, and keeps its slot until its function returns", self.name, timeout
                 )
-            elif not inspect.isawaitable(offload.value):
-                return
         self.fail(TimeoutError(f"job {self.name!r} timed out after {timeout:g} s"))
 
     def abandon(self) -> None:
@@ -220,9 +219,3 @@ class Attempt:
         if self._offload is not None and not self._offload.done:
             self.host.log.warning("job %r is still running as its queue closes, and is abandoned", self.name)
             self._offload.abandon()
-
-
-def _amount(value: float) -> float:
-    if not math.isfinite(value):
-        raise ValueError(f"progress takes finite numbers, not {value!r}")
-    return value if type(value) is int else float(value)

@@ -6,8 +6,11 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import itertools
+import math
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
@@ -16,7 +19,11 @@ import attrs
 
 from tplqueue._dispatch.pickling import PickledCall, PickledOutcome, pickle_call
 from tplqueue.contracts.current import CurrentJob, running_as
+from tplqueue.contracts.executor import KillableExecutor, ReportProgress
 from tplqueue.contracts.middleware import Middleware
+
+_CASUALTIES: weakref.WeakKeyDictionary[Executor, Iterator[int]] = weakref.WeakKeyDictionary()
+"""Counts the calls that each broken process pool has failed. Several queues may share a pool."""
 
 
 @contextlib.contextmanager
@@ -56,6 +63,7 @@ class Call:
     context: contextvars.Context = attrs.Factory(contextvars.copy_context)
     executor: Executor | None = None
     pickled: PickledCall | None = None
+    called: bool = False
     unclaimed: threading.Lock = attrs.Factory(threading.Lock)
     """Taken for good by whichever comes first: calling it, pickling it, or withdrawing it."""
 
@@ -63,9 +71,10 @@ class Call:
     def __name__(self) -> str:
         return self.job.name  # what Dask calls the task
 
-    def __call__(self) -> Any:
+    def __call__(self, _: ReportProgress | None = None) -> Any:
         if self.pickled is None and not self.unclaimed.acquire(blocking=False):
             return None
+        self.called = True
         if self.is_async:
             return self.context.run(_run_to_its_end, self.fn, self.args, self.middleware, self.job)
         if self.middleware:
@@ -79,7 +88,7 @@ class Call:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.pickled is None:  # Dask pickles a call several times
             if not self.unclaimed.acquire(blocking=False):
-                return (functools.partial, (int,))  # withdrawn, so the other process gets a call that does nothing
+                return (functools.partial, (_nothing,))
             self.pickled = pickle_call(self.executor, _run_to_its_end, self.fn, self.args, self.middleware, self.job)
         return (PickledCall, attrs.astuple(self.pickled))
 
@@ -90,22 +99,32 @@ class Offload:
 
     call: Call
     done: bool = False
+    killed: bool = False
     value: Any = None
     error: BaseException | None = None
     future: Future[Any] | None = None
     waiter: asyncio.Future[None] | None = None
 
+    @property
+    def is_killable(self) -> bool:
+        return isinstance(self.call.executor, KillableExecutor)
+
     def give_to(self, executor: Executor, on_done: Callable[["Offload"], None]) -> None:
         """Start the call in an executor. `on_done` is called on any thread."""
         self.call.executor = executor
         try:
-            self.future = executor.submit(self.call)
-        except BrokenExecutor as error:
-            raise _explained(error, self.call) from error
+            if isinstance(executor, KillableExecutor):
+                self.future = executor.submit_attempt(self.call, self.call.job.progress)
+            else:
+                self.future = executor.submit(self.call)
+        except Exception as error:  # it is broken or shut down, which each executor says in its own way
+            # A pool that fails to start a thread or a process has queued the call already.
+            started = not self.call.unclaimed.acquire(blocking=False)
+            raise _broken(error, self.call, started=started) from error
 
         def take_outcome(future: Future[Any]) -> None:
             try:
-                self.value = _outcome(future, self.call)
+                self.value = None if self.killed else _outcome(future, self.call)
             except BaseException as error:
                 self.error = error
             on_done(self)
@@ -113,13 +132,18 @@ class Offload:
         self.future.add_done_callback(take_outcome)
 
     def withdraw(self) -> None:
-        """Take the call back from its executor, unless that has begun on it. Only on the loop.
+        """Take the call back from its executor, or if that has begun on it, kill it where possible. Only on the loop.
 
         Not by `Future.cancel()`. Dask accepts that while the task runs on, and on Python 3.11 a process pool that
         breaks while it holds a cancelled future never ends its other futures.
         """
-        if self.future is not None and self.call.unclaimed.acquire(blocking=False):
+        if self.future is None:
+            return
+        if self.call.unclaimed.acquire(blocking=False):
             self.done = True
+        if isinstance(executor := self.call.executor, KillableExecutor):
+            self.killed = True
+            executor.kill(self.future)
 
     def abandon(self) -> None:
         """Stop waiting for the call. Only on the loop."""
@@ -133,18 +157,41 @@ class Offload:
             self.waiter.set_result(None)
 
 
+def _nothing(*_: object) -> None:
+    """Stand in for a call that was withdrawn."""
+
+
 def _outcome(future: Future[Any], call: Call) -> Any:
     if future.cancelled():
-        raise concurrent.futures.CancelledError(f"job {call.job.name!r} was dropped by its executor")
-    # Once the call is pickled, what its body raises is in its outcome, and an error here is the executor's own.
-    if call.pickled is not None and isinstance(error := future.exception(), BrokenExecutor):
-        raise _explained(error, call) from error
+        dropped = f"job {call.job.name!r} was dropped by its executor"
+        if call.unclaimed.acquire(blocking=False):
+            raise _broken(BrokenExecutor(dropped), call, started=False)
+        raise concurrent.futures.CancelledError(dropped)
+    # What a pickled body raises is in its outcome. So unless it was called here, an error is the executor's own.
+    if not call.called and isinstance(error := future.exception(), BrokenExecutor):
+        raise _broken(error, call, started=_may_have_started(call)) from error
     value = future.result()
     return value.open() if type(value) is PickledOutcome else value
 
 
-def _explained(error: BrokenExecutor, call: Call) -> BrokenExecutor:
-    return type(error)(
+def _may_have_started(call: Call) -> bool:
+    """Whether a call may have been running when its executor broke. Ask once for each, as its future fails.
+
+    A standard process pool pickles more calls than it has processes. It starts them in order and fails them in order,
+    so only the first to fail, one for each process, can have been running.
+    """
+    if call.pickled is None:
+        return False
+    if not isinstance(pool := call.executor, concurrent.futures.ProcessPoolExecutor):
+        return True
+    return next(_CASUALTIES.setdefault(pool, itertools.count())) < getattr(pool, "_max_workers", math.inf)
+
+
+def _broken(error: Exception, call: Call, *, started: bool) -> BrokenExecutor:
+    """Explain an executor's failure. A worker reads `executor` and `started`, to spare the jobs that are blameless."""
+    explained = (type(error) if isinstance(error, BrokenExecutor) else BrokenExecutor)(
         f"the executor of job {call.job.name!r} is broken, by this job or another, and fails every attempt "
         f"until it is replaced: {error}"
     )
+    vars(explained).update(executor=call.executor, started=started)
+    return explained

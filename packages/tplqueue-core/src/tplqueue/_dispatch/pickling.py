@@ -20,9 +20,20 @@ from tplqueue._graph import rules
 from tplqueue._graph.identity import new_id
 from tplqueue._graph.node import underlying
 from tplqueue._plugins.services import title
-from tplqueue.contracts.current import CurrentJob, DetachedJob
+from tplqueue.contracts.current import CurrentJob, DetachedJob, checked_progress
 from tplqueue.contracts.errors import PermanentError, SerializationError, StoredError
+from tplqueue.contracts.executor import KillableExecutor, ReportProgress
 from tplqueue.contracts.middleware import Middleware
+
+
+@attrs.frozen(kw_only=True)
+class _ReportingJob(DetachedJob):
+    """What `current_job()` returns in a process whose executor passes progress back."""
+
+    report: ReportProgress = attrs.field(repr=False)
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        self.report(*checked_progress(done, total))
 
 
 @attrs.frozen
@@ -46,7 +57,7 @@ class PickledOutcome:
         except Exception:
             raised = None
         # Not a KeyboardInterrupt either, which was meant for that process and would stop this one.
-        if not isinstance(raised, Exception | SystemExit):
+        if not isinstance(raised, BaseException) or isinstance(raised, KeyboardInterrupt):
             raised = self.stand_in
         raise raised from StoredError("raised in another process", self.traceback)
 
@@ -61,10 +72,10 @@ class PickledCall:
     unique: str = attrs.field(factory=new_id)
     """Dask answers equal calls with one result, and a replayed job would equal its first attempt."""
 
-    def __call__(self) -> PickledOutcome:
+    def __call__(self, report: ReportProgress | None = None) -> PickledOutcome:
         try:
             # A new context, since a forked process is left in that of whichever job made the pool fork.
-            return PickledOutcome(self.name, Context().run(self._result))
+            return PickledOutcome(self.name, Context().run(self._result, report))
         except BaseException as error:
             stand_in = (PermanentError if rules.is_final(error) else StoredError)(rules.summary(error))
             text = "".join(traceback.format_exception(error)).rstrip()
@@ -73,13 +84,13 @@ class PickledCall:
             except Exception:
                 return PickledOutcome(self.name, b"", stand_in, text)
 
-    def _result(self) -> bytes:
+    def _result(self, report: ReportProgress | None) -> bytes:
         try:
-            body = pickle.loads(self.pickled)
+            body, job = pickle.loads(self.pickled)
         except Exception as error:
             what = "the other process cannot unpickle its function, arguments or services"
             raise _refusal(self.name, what, error) from error
-        value = body()
+        value = body(job if report is None else _ReportingJob(**attrs.asdict(job), report=report))
         try:
             return _dumps(self.pickler, value)
         except Exception as error:
@@ -100,18 +111,21 @@ def pickle_call(
         id=job.id, name=job.name, root_id=job.root_id, queue=job.queue, attempt=job.attempt, headers=dict(job.headers)
     )
     try:
-        pickled = _dumps(pickler, functools.partial(run, fn, args, middleware, detached))
+        pickled = _dumps(pickler, (functools.partial(run, fn, args, middleware), detached))
     except Exception as error:
         culprits = (what for what, part in _parts(fn, args, middleware) if not _pickles(pickler, part))
         refusal = _refusal(job.name, f"{next(culprits, 'its call')} cannot be pickled", error)
         # Not raised here, inside the executor's own pickling, where each executor would wrap it in its own way.
-        pickled = pickle.dumps(functools.partial(_raise, refusal))
+        pickled = pickle.dumps((functools.partial(_raise, refusal), detached))
     return PickledCall(job.name, pickled, pickler)
 
 
 def _pickler_of(executor: concurrent.futures.Executor | None) -> str:
     """Pickle as the executor would. One that sends lambdas and `__main__` by value has imported cloudpickle."""
-    if isinstance(executor, concurrent.futures.ProcessPoolExecutor) or "cloudpickle" not in sys.modules:
+    if (
+        isinstance(executor, concurrent.futures.ProcessPoolExecutor | KillableExecutor)
+        or "cloudpickle" not in sys.modules
+    ):
         return "multiprocessing.reduction"
     return "cloudpickle"
 
@@ -144,5 +158,5 @@ def _refusal(name: str, what: str, error: Exception) -> SerializationError:
     return SerializationError(f"job {name!r} runs in another process, but {what}: {rules.summary(error)}")
 
 
-def _raise(error: Exception) -> NoReturn:
+def _raise(error: Exception, _: CurrentJob) -> NoReturn:
     raise error

@@ -4,6 +4,7 @@ from tplqueue.contracts.cache import ALL_QUEUES, Cache, MarkKind, Transaction
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
 from tplqueue.contracts.errors import Conflict
+from tplqueue.contracts.executor import KillableExecutor, ReportProgress
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.retry import RetrySpec, backing_off_with
@@ -21,11 +22,13 @@ __all__ = [
     "Duration",
     "JobKey",
     "JobRow",
+    "KillableExecutor",
     "MarkKind",
     "Middleware",
     "Monitor",
     "NewRun",
     "ReadyPlace",
+    "ReportProgress",
     "RetrySpec",
     "Scheduler",
     "Serializer",

@@ -1,6 +1,7 @@
 """What a job's body can know about itself."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Protocol
@@ -57,6 +58,17 @@ class DetachedJob:
 
     def progress(self, done: float, total: float | None = None) -> None:
         """Do nothing, since nobody is listening."""
+
+
+def checked_progress(done: float, total: float | None) -> tuple[float, float | None]:
+    """Return the arguments of `progress` as plain numbers."""
+    return _amount(done), None if total is None else _amount(total)
+
+
+def _amount(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"progress takes finite numbers, not {value!r}")
+    return value if type(value) is int else float(value)
 
 
 CURRENT: ContextVar[CurrentJob] = ContextVar("tplqueue.current_job")
