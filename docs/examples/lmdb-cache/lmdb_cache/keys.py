@@ -9,6 +9,7 @@ FORMAT = b"format"
 SEQUENCE = b"sequence"
 COUNTS = b"C"
 MARKS = b"M"
+PERMIT_HOLDERS = b"P"
 
 
 def digest(*texts: str) -> bytes:
@@ -47,6 +48,23 @@ def place(at: ReadyPlace) -> bytes:
     return integer(-priority) + integer(sequence) + integer(number)
 
 
+def grouped(queue: str, payload_id: str) -> bytes:
+    return b"G" + digest(queue, payload_id)
+
+
+def of_group(queue: str, payload_id: str, priority: int, group: str) -> bytes:
+    return grouped(queue, payload_id) + integer(-priority) + digest(group)
+
+
+def group_names(queue: str, payload_id: str, priority: int) -> bytes:
+    """A whole name follows, in UTF-8, which sorts by code point. That leaves 11 bytes for this."""
+    return b"N" + digest(queue, payload_id, str(priority))[:10]
+
+
+def group_sizes(queue: str) -> bytes:
+    return b"S" + digest(queue)
+
+
 def delayed(queue: str) -> bytes:
     return b"D" + digest(queue)
 
@@ -61,8 +79,12 @@ def lane(queue: str, name: str) -> bytes:
 
 def indexes(row: JobRow) -> list[bytes]:
     """The index entries that point to a row. Each ends with the row's own key, so that no two rows share one."""
-    entries = []
-    if row.stage == Stage.READY:
+    entries = [PERMIT_HOLDERS] if row.permits is not None and row.stage in (Stage.LEASED, Stage.OVERDUE) else []
+    if row.stage == Stage.READY and row.group is not None:
+        entries.append(
+            of_group(row.queue, row.payload_id, row.priority, row.group) + place((0, row.sequence, row.number))
+        )
+    elif row.stage == Stage.READY:
         entries.append(ready(row.queue, row.payload_id) + place((row.priority, row.sequence, row.number)))
     elif row.due_at is not None:
         entries.append(timed(row.queue, row.stage) + moment(row.due_at))

@@ -6,19 +6,19 @@ import operator
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple
 
 import attrs
 import lmdb
 
 from lmdb_cache import keys as k
-from tplqueue.contracts import BlobKey, JobKey, JobRow, MarkKind, ReadyPlace, Stage, Tally, Transaction
+from tplqueue.contracts import ALL_QUEUES, BlobKey, JobKey, JobRow, MarkKind, ReadyPlace, Stage, Tally, Transaction
 
 _fields = operator.attrgetter(*attrs.fields_dict(JobRow))
 
 
-class Group(NamedTuple):
+class Kind(NamedTuple):
     """Rows that are counted together. Counts are stored, since a scan would keep every other process waiting."""
 
     queue: str
@@ -28,9 +28,18 @@ class Group(NamedTuple):
     unfinished_root: bool
 
 
-def _group(row: JobRow) -> Group:
+def _kind(row: JobRow) -> Kind:
     unfinished_root = row.number == 0 and row.finished_at is None
-    return Group(row.queue, row.stage, row.payload_id, row.due_at is not None, unfinished_root)
+    return Kind(row.queue, row.stage, row.payload_id, row.due_at is not None, unfinished_root)
+
+
+def _counters(row: JobRow) -> Iterator[tuple[bytes, tuple[object, ...]]]:
+    """The keys of the counts that a row adds to, each with what is stored beside the count."""
+    kind = _kind(row)
+    yield k.counts(row.queue) + k.digest(*map(str, kind)), kind
+    if row.stage == Stage.READY and row.group is not None:
+        yield k.group_names(row.queue, row.payload_id, row.priority) + row.group.encode(), (row.group,)
+        yield k.group_sizes(row.queue) + k.digest(row.group), (row.group,)
 
 
 class LmdbTransaction(Transaction):
@@ -91,12 +100,11 @@ class LmdbTransaction(Transaction):
             self._store(key := k.job(row.run_id, row.number), _fields(row))
             for entry in k.indexes(row):
                 self._txn.put(entry, key)
-        changes = Counter(map(_group, new))
-        changes.subtract(map(_group, old))
-        for group, change in changes.items():
-            key = k.counts(group.queue) + k.digest(*map(str, group))
+        changes = Counter(chain.from_iterable(map(_counters, new)))
+        changes.subtract(chain.from_iterable(map(_counters, old)))
+        for (key, label), change in changes.items():
             if count := (self._load(key) or [0])[-1] + change:
-                self._store(key, [*group, count])
+                self._store(key, [*label, count])
             else:
                 self._txn.delete(key)
 
@@ -127,8 +135,41 @@ class LmdbTransaction(Transaction):
     ) -> list[JobRow]:
         start = b"" if after is None else k.place(after) + b"\xff"
         ranges = [self._scan(k.ready(queue, payload_id), start=start) for payload_id in payload_ids]
-        prefix = len(k.ready("", ""))
+        return self._merge(ranges, len(k.ready("", "")), limit)
+
+    def _merge(self, ranges: Iterable[Iterator[tuple[bytes, bytes]]], prefix: int, limit: int) -> list[JobRow]:
         return self._follow(heapq.merge(*ranges, key=lambda entry: entry[0][prefix:]), limit)
+
+    def ready_groups(
+        self, queue: str, payload_ids: Sequence[str], limit: int, after: str, below: int | None
+    ) -> tuple[int, list[str]] | None:
+        start = b"" if below is None else k.integer(1 - below)
+        ranges = (self._scan(k.grouped(queue, payload_id), start=start) for payload_id in payload_ids)
+        if not (heads := [row for entries in ranges for row in self._follow(entries, 1)]):
+            return None
+        priority = max(row.priority for row in heads)
+        names = {
+            json.loads(value)[0]
+            for row in heads
+            for start in (after.encode(), b"")
+            for _, value in islice(self._scan(k.group_names(queue, row.payload_id, priority), start=start), limit + 1)
+        }
+        return priority, sorted(names, key=lambda name: (name <= after, name))[:limit]
+
+    def ready_of_groups(
+        self, queue: str, payload_ids: Sequence[str], priority: int, groups: Sequence[str], each: int, *, lock: bool
+    ) -> list[JobRow]:
+        rows, prefix = [], len(k.grouped("", ""))
+        for group in groups:
+            ranges = [self._scan(k.of_group(queue, payload_id, priority, group)) for payload_id in payload_ids]
+            rows += self._merge(ranges, prefix, each)
+        return rows
+
+    def permit_holders(self) -> list[JobRow]:
+        return [JobRow(*self._load(key)) for _, key in self._scan(k.PERMIT_HOLDERS)]
+
+    def lock_limits(self, names: Sequence[str]) -> None:
+        """The one lock is held already."""
 
     def due(self, queue: str, until: float, limit: int) -> list[JobRow]:
         rows: list[JobRow] = []
@@ -148,29 +189,33 @@ class LmdbTransaction(Transaction):
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         return [row for lane in lanes for row in self._follow(self._scan(k.lane(queue, lane)), 1)]
 
-    def _counts(self, prefix: bytes) -> dict[Group, int]:
+    def _counts(self, prefix: bytes) -> dict[Kind, int]:
         stored = (json.loads(value) for _, value in self._scan(prefix))
-        return {Group(*group): count for *group, count in stored}
+        return {Kind(*kind): count for *kind, count in stored}
 
     def count_runs(self, queue: str, limit: int | None) -> int:
-        runs = sum(count for group, count in self._counts(k.counts(queue)).items() if group.unfinished_root)
+        runs = sum(count for kind, count in self._counts(k.counts(queue)).items() if kind.unfinished_root)
         return runs if limit is None else min(runs, limit)
 
     def tally(self, queue: str, run_id: str | None = None) -> list[Tally]:
-        counts = self._counts(k.counts(queue)) if run_id is None else Counter(map(_group, self._run(run_id)))
+        counts = self._counts(k.counts(queue)) if run_id is None else Counter(map(_kind, self._run(run_id)))
         jobs, timed = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-        for group, count in counts.items():
-            jobs[group.stage, group.payload_id] += count
-            timed[group.stage, group.payload_id] += count * group.timed
+        for kind, count in counts.items():
+            jobs[kind.stage, kind.payload_id] += count
+            timed[kind.stage, kind.payload_id] += count * kind.timed
         return [Tally(*pair, count, timed[pair]) for pair, count in jobs.items()]
 
+    def tally_groups(self, queue: str, limit: int) -> dict[str, int]:
+        sizes = (json.loads(value) for _, value in self._scan(k.group_sizes(queue)))
+        return dict(heapq.nlargest(limit, sizes, key=operator.itemgetter(1)))
+
     def queues(self) -> list[str]:
-        names = {group.queue for group in self._counts(k.COUNTS)}
+        names = {kind.queue for kind in self._counts(k.COUNTS)}
         cursor, start = self._txn.cursor(), k.MARKS
         while cursor.set_range(start) and cursor.key().startswith(k.MARKS):
             names.add(queue := json.loads(cursor.value())[0])
             start = k.MARKS + k.digest(queue) + b"\xff" * 64  # past the rest of this queue's marks
-        return list(names)
+        return list(names - {ALL_QUEUES})
 
     def marks(self, queue: str, kind: MarkKind, name: str | None = None) -> dict[str, str]:
         prefix = k.marks(queue, kind) + (b"" if name is None else k.digest(name))
