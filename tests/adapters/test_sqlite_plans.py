@@ -27,7 +27,7 @@ def store_with(count):
     connections = []
     cache = MemoryCache()
     with on_connect(connections.append), cache.transaction() as transaction:
-        rows = [job("mine", 0), job("held", 0, Stage.LEASED, token="t")]
+        rows = [job("mine", 0), job("held", 0, Stage.LEASED, token="t", permits='["n"]')]
         for n in range(count):
             rows += [
                 job(f"unhandled{n}", n, payload_id="other"),
@@ -38,6 +38,12 @@ def store_with(count):
                 attrs.evolve(job(f"due{n}", n, Stage.DELAYED, due_at=2e9 + n), priority=-(n % 2)),
                 attrs.evolve(job("wide", n, Stage.BLOCKED), number=n),
                 attrs.evolve(job(f"low{n}", n), priority=-1),
+                job(f"crowd{n}", n, group="g"),
+                job(f"few{n}", n, group=f"g{n:04}"),
+                job(f"first{n}", n, group=f"a{n:04}", payload_id="s"),
+                attrs.evolve(job(f"low in a group{n}", n, group=f"g{n:04}"), priority=-1),
+                job(f"leased{n}", n, Stage.LEASED, due_at=1e12),
+                job(f"had a permit{n}", n, Stage.FAILED, permits='["n"]'),
                 job(f"laned{n}", count + n, Stage.BLOCKED, lane="l"),
                 job(f"done{n}", n, Stage.SUCCEEDED, lane="l", due_at=1.0 + n, finished_at=1.0),
             ]
@@ -59,9 +65,10 @@ def scans(connection, statement):
     steps = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {numbered(statement)}", blanks)]
     subqueries = Counter(f"SCAN {step.split()[1]}" for step in steps if step.startswith(("CO-ROUTINE", "MATERIALIZE")))
     whole = Counter(step for step in steps if re.search(r"^SCAN (?!.*VIRTUAL TABLE)|AUTOMATIC|ANY\(", step))
-    if "RECURSIVE STEP" in steps:  # it reads its own last row, and starts from a row of no table
-        subqueries.update(["SCAN b", "SCAN CONSTANT ROW"])
-    return list(whole - subqueries)
+    if "RECURSIVE STEP" in steps:  # it reads its own last row
+        subqueries.update(["SCAN b", "SCAN walk"])
+    harmless = ("SCAN CONSTANT ROW", "SCAN j USING INDEX jobs_with_permits")  # that index holds just what is wanted
+    return [step for step in whole - subqueries if step not in harmless]
 
 
 @pytest.mark.parametrize("name", STATEMENTS)
@@ -81,6 +88,12 @@ CALLS = {
     "ready, with none": lambda t: t.ready("q", ["unknown"], 8, lock=True),
     "ready, after all of a priority": lambda t: t.ready("q", ["p", "s"], 8, lock=True, after=(0, 10**9, 0)),
     "ready, after a few": lambda t: t.ready("q", ["p", "s"], 8, lock=True, after=(0, 5, 0)),
+    "ready_groups": lambda t: t.ready_groups("q", ["p", "s"], 8, "g", None),
+    "ready_groups, after all": lambda t: t.ready_groups("q", ["p", "s"], 8, "z", None),
+    "ready_groups, below": lambda t: t.ready_groups("q", ["p", "s"], 8, "", 0),
+    "ready_groups, with none": lambda t: t.ready_groups("q", ["other"], 8, "", None),
+    "ready_of_groups": lambda t: t.ready_of_groups("q", ["p", "s"], 0, ["g", "g0005", "none"], 8, lock=True),
+    "permit_holders": lambda t: t.permit_holders(),
     "of_run, after all": lambda t: t.of_run("wide", [Stage.BLOCKED], 8, after=10**6),
     "due": lambda t: t.due("q", 3e9, 8),
     "due, with none": lambda t: t.due("q", 1e9, 8),

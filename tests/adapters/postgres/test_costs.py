@@ -170,6 +170,31 @@ def test_due_reads_neither_the_backlog_that_is_due_nor_the_one_that_is_not(cache
     assert cache.rows[-1] < 30 and cache.pages[-1] < 60
 
 
+@pytest.mark.parametrize("analyzed", [False, True])
+@pytest.mark.parametrize("group", ["'g' || n % 4", "'g' || n"], ids=["large groups", "many groups"])
+def test_a_turn_reads_neither_the_other_groups_nor_the_rest_of_its_own(cache, postgres_url, analyzed, group):
+    insert(postgres_url, BACKLOG, "ready", group_name=group)
+    if analyzed:
+        sql(postgres_url, "ANALYZE tplqueue.jobs")
+    with cache.transaction() as transaction:
+        priority, groups = transaction.ready_groups("default", ["p", "s"], 3, "g1", None)
+        rows = transaction.ready_of_groups("default", ["p", "s"], priority, groups, 1, lock=True)
+    assert [row.group for row in rows] == groups and len(groups) == 3
+    assert cache.rows[-1] < 60 and cache.pages[-1] < 150
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_permit_holders_reads_no_other_rows(cache, postgres_url, analyzed):
+    insert(postgres_url, BACKLOG, "leased", permits="CASE WHEN n < 3 OR n % 2 = 1 THEN '[]' END")
+    sql(postgres_url, "UPDATE tplqueue.jobs SET stage = 'succeeded' WHERE permits IS NOT NULL AND sequence >= 3")
+    sql(postgres_url, "VACUUM tplqueue.jobs")
+    if analyzed:
+        sql(postgres_url, "ANALYZE tplqueue.jobs")
+    with cache.transaction() as transaction:
+        assert len(transaction.permit_holders()) == 3
+    assert cache.rows[-1] < 30 and cache.pages[-1] < 60
+
+
 def test_a_lease_looks_past_however_many_rows_other_workers_are_taking(cache):
     ids = Client(cache).enqueue_many([Echo(n) for n in range(305)])
     with cache.transaction() as first, cache.transaction() as second:

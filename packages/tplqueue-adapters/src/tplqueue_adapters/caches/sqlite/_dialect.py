@@ -48,7 +48,9 @@ class SqliteStatements(Statements):
         return f"DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM (SELECT {key} {found}))"
 
     def first_of_each(self, rows: str) -> str:
-        return f"CROSS JOIN jobs j ON (j.run_id, j.number) IN (SELECT run_id, number {rows})"
+        # SQLite has no lateral join, and with `(run_id, number) IN (...)` it would read the whole table.
+        keys = f"jsonb_each((SELECT {self.as_json('run_id, number')} FROM (SELECT run_id, number {rows}))) AS found"
+        return f"CROSS JOIN {keys} {self.each('jobs', 'j.run_id = found.value->>0 AND j.number = found.value->>1')}"
 
     def _ready(self, after: bool) -> str:
         """The first `$3` ready rows of queue `$1` with the payload ids `$2`, perhaps only those in `READY_AFTER`."""

@@ -118,6 +118,36 @@ class Concurrency(Topic):
         race(count)
         assert fetch(store, ("a", 0))[0].attempts == 4 * _ROUNDS
 
+    def test_a_limits_lock_admits_one_transaction_at_a_time(self, store: Cache) -> None:
+        def count(place: int) -> None:
+            for _ in range(_ROUNDS):
+                with store.transaction() as transaction:
+                    transaction.lock_limits(sorted(["m", "n", "az"[place % 2]]))
+                    (holder,) = transaction.permit_holders()
+                    _dawdle()
+                    holder.attempts += 1
+                    transaction.save([holder])
+
+        add(store, row("a", stage=Stage.LEASED, permits='["m"]'))
+        race(count)
+        assert fetch(store, ("a", 0))[0].attempts == 4 * _ROUNDS
+
+    def test_no_two_transactions_take_the_same_row_of_a_group(self, store: Cache) -> None:
+        def take(_: int) -> list[str]:
+            taken = []
+            for _ in range(_ROUNDS):
+                with store.transaction() as transaction:
+                    (job,) = transaction.ready_of_groups(QUEUE, ["p"], 0, ["g"], 1, lock=True)
+                    _dawdle()
+                    job.stage = Stage.LEASED
+                    transaction.save([job])
+                taken.append(job.run_id)
+            return taken
+
+        ids = [f"r{n:02}" for n in range(4 * _ROUNDS)]
+        add(store, *(row(run_id, group="g", sequence=n) for n, run_id in enumerate(ids)))
+        assert sorted(run_id for taken in race(take) for run_id in taken) == ids
+
     def test_of_racing_swaps_from_one_value_one_wins(self, store: Cache) -> None:
         def climb(_: int) -> list[int]:
             won = []

@@ -32,7 +32,7 @@ class Marks(Topic):
                 assert transaction.marks(QUEUE, "cursor") == held
 
     def test_marks_are_kept_apart_by_queue_kind_and_name(self, store: Cache) -> None:
-        kinds: list[MarkKind] = ["key", "cursor", "worker"]
+        kinds: list[MarkKind] = ["key", "cursor", "worker", "pause", "limit"]
         places = [(queue, kind) for queue in (QUEUE, "q2") for kind in kinds]
         with store.transaction() as transaction:
             for queue, kind in places:

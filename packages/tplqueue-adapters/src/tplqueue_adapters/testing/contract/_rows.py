@@ -31,13 +31,15 @@ _CHANGES: dict[str, Any] = {
     "result_of": "",
     "progress": "[1, 2]",
     "swept": 9,
+    "timed_out": "late",
+    "permits": '["n"]',
 }
 
 
 class Rows(Topic):
     def test_every_field_of_a_row_comes_back(self, store: Cache) -> None:
         full = row("a", 999_999, name="n", options="{}", payload='"\\n\n', lane="l", priority=-(2**31) + 1, **_CHANGES)
-        full.edges = "[[1],[[0,false]]]"
+        full.edges, full.group = "[[1],[[0,false]]]", "g"
         bare = row("b", priority=2**31 - 1)
         add(store, attrs.evolve(full), attrs.evolve(bare))
         assert fetch(store, key_of(full), key_of(bare)) == [full, bare]
