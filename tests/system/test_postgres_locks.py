@@ -66,7 +66,7 @@ def hurried(cache, monkeypatch):
 def test_work_that_outlasts_the_idle_limit_gets_through_when_it_is_tried_again(cache, hurried):
     def slow_work():
         with cache.transaction() as transaction:
-            transaction.now()
+            transaction.get([("r", 0)], lock=True)
             time.sleep(0.6)
             return transaction.swap_mark("q", "cursor", "c", None, "moved")
 
@@ -83,7 +83,7 @@ def test_work_that_outlasts_the_idle_limit_gets_through_when_it_is_tried_again(c
 
 def test_a_large_batch_on_a_connection_that_the_server_has_ended_says_so(cache, postgres_url):
     with pytest.raises(CacheUnavailable, match=r"connection was lost|terminating"), cache.transaction() as transaction:
-        transaction.now()
+        transaction.get([("r", 0)], lock=True)
         sql(postgres_url, "SELECT pg_terminate_backend(%s, 60000)", *sessions(postgres_url))
         transaction.write({("r", 0, "result"): bytes(8 * 2**20)})
 
@@ -92,6 +92,7 @@ def test_a_transaction_may_pause_for_longer_after_a_large_batch_but_blobs_earn_i
     def allowed_after(work):
         with cache.transaction() as transaction:
             work(transaction)
+            transaction.get([("r", 0)], lock=True)  # only now need it have begun on the server
             setting = "SELECT setting FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'"
             return int(transaction._value(setting)) / 1000
 
