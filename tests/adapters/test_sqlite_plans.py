@@ -4,12 +4,13 @@ import contextlib
 import re
 from collections import Counter
 
+import apsw
 import attrs
 import pytest
 
 from tests.adapters.sqlite_helpers import on_connect
 from tplqueue.contracts import JobRow, Stage
-from tplqueue_adapters.caches.sqlite import MemoryCache
+from tplqueue_adapters.caches.sqlite import MemoryCache, SqliteCache
 from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered
 
 SQL = SqliteStatements()
@@ -144,3 +145,24 @@ def test_a_call_does_no_more_work_in_a_store_fifty_times_the_size(stores, name):
 def test_work_that_grows_would_be_noticed(stores):
     small, large = (instructions(store, lambda t: t.tally("q")) for store in stores)
     assert large > small * 10
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_statement_is_compiled_once_whatever_its_parameters(in_a_file, tmp_path):
+    def poll(limit):
+        with cache.transaction() as transaction:
+            transaction.timed("q", [Stage.DELAYED], None, limit)
+            transaction.ready("q", ["p"], limit, lock=False)
+
+    def note_compiling(connection):
+        connection.authorizer = lambda *action: compiled.append(action) or apsw.SQLITE_OK
+
+    compiled = []
+    cache = SqliteCache(tmp_path / "jobs.db") if in_a_file else MemoryCache()
+    with on_connect(note_compiling), contextlib.closing(cache):
+        cache.open(create=True)
+        poll(1)
+        assert compiled
+        compiled.clear()
+        poll(2)
+    assert not compiled

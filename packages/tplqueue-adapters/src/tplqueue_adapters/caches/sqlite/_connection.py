@@ -39,6 +39,11 @@ class Connection(apsw.Connection):
     interrupted = False
     """Whether a call was cut short, so that it may hold a lock until it is closed."""
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # Or SQLite plans by the values of parameters such as a LIMIT, and so compiles a statement at each use.
+        self.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+
     def run(self, statements: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Run SQL to its end, and return the rows."""
         return self.execute(statements, parameters).fetchall()
