@@ -113,6 +113,7 @@ async def test_leasing_goes_on_under_an_old_snapshot_and_recovers_after_vacuum(c
         Client(cache).enqueue(Echo())
         held = pages_for_a_lease()
     sql(postgres_url, "VACUUM tplqueue.jobs")
+    pages_for_a_lease()  # a vacuum makes the server plan again, which reads a page of every index
     assert pages_for_a_lease() < 15 < held < jobs / 5
 
 
