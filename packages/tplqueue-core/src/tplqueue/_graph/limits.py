@@ -1,6 +1,6 @@
 """The limits that jobs can be put under."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 import attrs
@@ -71,9 +71,9 @@ class Rate:
 Limit: TypeAlias = Concurrency | Rate
 
 
-def checked_limits(value: Iterable[Limit | str]) -> tuple[Limit | str, ...]:
+def checked_limits(value: Collection[Limit | str]) -> tuple[Limit | str, ...]:
     """Return the option `limits` as a tuple of limits and configured names."""
-    if isinstance(value, str) or not isinstance(value, Iterable):
+    if isinstance(value, str | Mapping) or not isinstance(value, Collection):
         raise TypeError(f"limits must be a list, as in limits=[Rate('api', 10)], not {value!r}")
     for each in (given := tuple(value)):
         if not isinstance(each, Concurrency | Rate | str):
