@@ -8,7 +8,7 @@ from typing import ClassVar
 import attrs
 import pytest
 
-from tests.stored.helpers import Orphan, Step, eventually, job, root, worker_on
+from tests.stored.helpers import App, Orphan, Step, eventually, job, root, worker_on
 from tplqueue import Client, DataJob, DataJobRoot, Kernel
 from tplqueue_adapters.dashboard._graph import draw
 
@@ -82,3 +82,12 @@ def test_in_any_graph_each_job_is_counted_once_and_arrows_lead_towards_the_root(
     assert sum((Counter(box["counts"]) for box in boxes), Counter()) == client.info(run_id).counts
     assert all(ranks[key] > box["rank"] for box in boxes for key in box["inputs"])
     assert len(ranks) == len(boxes) <= 80
+
+
+async def test_a_box_and_its_jobs_name_the_limit_that_they_wait_for(cache_url):
+    config = {"limits": {"api": {"rate": 1, "per": 3600, "payload_ids": ["*"]}}}
+    async with worker_on(cache_url, App().step, config=config) as queue:
+        run = await queue.enqueue(root("last").after(job("a"), job("b")))
+        await eventually(lambda: any(box["limit"] for box in drawn(queue.client, run.id)))
+        (box,) = [box for box in drawn(queue.client, run.id) if box["limit"]]
+    assert (box["limit"], "api" in [each["limit"] for each in box["jobs"]]) == ("api", True)

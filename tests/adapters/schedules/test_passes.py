@@ -22,6 +22,11 @@ def test_a_new_schedule_starts_from_now(client):
     assert replica.run(at(4)).outcome == "not_due"
 
 
+def test_a_scheduled_root_keeps_its_group(client):
+    replica = seeded(client, make=lambda occasion: DataJobRoot(report(occasion), group="north"))
+    assert client.info(replica.run(at(1)).run_id).group == "north"
+
+
 def test_after_downtime_one_run_stands_for_the_newest_occasion(client, caplog):
     seeded(client)
     decision = Replica(client).run_and_end(at(5, 30))

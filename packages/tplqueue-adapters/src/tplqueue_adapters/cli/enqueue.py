@@ -28,6 +28,7 @@ _LINES = PastedFile(encoding="utf-8-sig", errors="surrogateescape")
 @modules_option
 @click.option("--name", help="The jobs' name.")
 @click.option("--lane", help="Runs in one lane go one at a time, in order.")
+@click.option("--group", help="Groups take turns, and may each have their own share of a limit.")
 @click.option("--priority", metavar="N", type=int, help="Higher starts first.")
 @click.option("--delay", metavar="DURATION", type=duration, help="Start no sooner than this.")
 @click.option("--retry", metavar="NAME", help="A retry policy of the configuration.")

@@ -1,5 +1,6 @@
 """`tplqueue show`."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,7 +8,7 @@ from datetime import datetime
 import click
 from rich.text import Text
 
-from tplqueue import Failure, JobInfo, JobStatus, RunInfo
+from tplqueue import CacheStatistics, Failure, JobInfo, JobStatus, RunInfo
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import console, print_json, print_list, say, text, traceback_of
@@ -16,6 +17,7 @@ from tplqueue_adapters.cli._words import COLOURS, brief, by_status, counted, how
 
 _MOST_ERRORS = 10
 _MOST_NAMED = 3
+_NEED_ACTION = ("handler", "pause")
 
 
 @click.command(short_help="Show a run's jobs, its errors, and what each job waits for.")
@@ -36,10 +38,9 @@ def show(target: Target, run_id: str, everything: bool, tracebacks: bool, as_jso
         print_json({"now": now, "run": run, "jobs": jobs, "all_jobs_listed": complete})
         return
     _print_heading(run, now)
-    if any(job.waits_for in ("lane", "handler") for job in jobs):
+    if any(job.waits_for in ("lane", *_NEED_ACTION) for job in jobs):
         with target.client(run.queue) as client:
-            if not client.statistics().workers:
-                say(text("This queue has no live worker.", "yellow"))
+            _print_standstills(run, client.statistics())
     say()
     lines = layout(jobs, everything=everything)
     if drawn_in_part := sum(line.job is not None for line in lines) < sum(run.counts.values()):
@@ -56,11 +57,22 @@ def _print_heading(run: RunInfo, now: datetime) -> None:
     state = "waiting" if run.status is JobStatus.STORED else run.status
     ended = f" {span(run.finished_at, now)} ago" if run.finished_at else ""
     say(text(f"Run {run.id}", "bold"), ": ", text(state, COLOURS[run.status]), ended)
-    options = {"Queue": run.queue, "lane": run.lane, "priority": run.priority, "key": run.key}
+    options = {"Queue": run.queue, "group": run.group, "lane": run.lane, "priority": run.priority, "key": run.key}
     say(
         *(f"{name} {value}, " for name, value in options.items() if value), f"enqueued {span(run.enqueued_at, now)} ago"
     )
     say(f"{counted(sum(run.counts.values()), 'job')}: {by_status(run.counts)}")
+
+
+def _print_standstills(run: RunInfo, counts: CacheStatistics) -> None:
+    if not counts.workers:
+        say(text("This queue has no live worker.", "yellow"))
+    resume = ["tplqueue", "resume", "--queue", run.queue]
+    if counts.queue_paused:
+        say(text(f"This queue is paused, until: {shlex.join(resume)}", "yellow"))
+    for payload_id in counts.paused_payloads:
+        if payload_id in run.payloads:
+            say(text(f"{payload_id} is paused, until: {shlex.join([*resume, payload_id])}", "yellow"))
 
 
 def _rows(lines: Sequence[Line], run: RunInfo, now: datetime, complete: bool) -> list[tuple[Text, str, Text]]:
@@ -74,7 +86,7 @@ def _rows(lines: Sequence[Line], run: RunInfo, now: datetime, complete: bool) ->
         if job := line.job:
             name = text(f"{'… ' * line.indirect}{tags.get(job.id, '')}{brief(job.name, 80)}")
             attempts = str(job.attempts + _is_executing(job) or "")
-            state = text(_state(job, run, now), "yellow" if job.waits_for == "handler" else COLOURS[job.status])
+            state = text(_state(job, run, now), "yellow" if job.waits_for in _NEED_ACTION else COLOURS[job.status])
         elif line.left_out:
             # Of a run that was read in part, these counts would mislead.
             name = text(f"… {line.left_out.total():,} more" if complete else "… more", "dim")
@@ -108,6 +120,10 @@ def _state(job: JobInfo, run: RunInfo, now: datetime) -> str:
             return f"{'retries' if job.attempts else 'delayed, starts'} in {span(now, job.due_at)}"
         case "lane":
             return f"waits for its lane, {run.lane}"
+        case "pause":
+            return "paused"
+        case "limit":
+            return f"waits for the limit {job.limit}"
         case "handler":
             return f"no live worker handles {job.payload_id}"
     return f"waits for a {job.waits_for}"

@@ -60,6 +60,7 @@ def draw(run: RunInfo, jobs: Sequence[JobInfo]) -> list[dict[str, Any]]:
             "inputs": [keys[other] for other in inputs[place]],
             "counts": counts[place],
             "waits_for": [reason for reason, _ in Counter(filter(None, (j.waits_for for j in group))).most_common()],
+            "limit": next((job.limit for job in group if job.limit), None),
             "jobs": [_member(job) for job in sorted(group, key=_notability)[:_MOST_MEMBERS]],
         }
         for place, group in enumerate(groups)
@@ -92,6 +93,6 @@ def _notability(job: JobInfo) -> int:
 
 
 def _member(job: JobInfo) -> dict[str, object]:
-    fields = ("id", "name", "status", "attempts", "waits_for", "due_at", "started_at", "finished_at")
+    fields = ("id", "name", "status", "attempts", "waits_for", "limit", "due_at", "started_at", "finished_at")
     progress = job.progress and {"done": job.progress.done, "total": job.progress.total}
     return {name: getattr(job, name) for name in fields} | {"progress": progress}

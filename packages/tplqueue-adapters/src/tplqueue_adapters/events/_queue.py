@@ -1,13 +1,14 @@
 """The event queue: each event becomes a run, with a job for each of its handlers."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from types import TracebackType, UnionType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 from tplqueue import (
     CancelToken,
+    Concurrency,
     FifoQueue,
     Job,
     JobRoot,
@@ -15,13 +16,14 @@ from tplqueue import (
     Kernel,
     Observer,
     ParallelQueue,
+    Rate,
     Run,
     Statistics,
     Subscription,
 )
 from tplqueue.contracts import Duration, RetrySpec, optional_limit, seconds
 from tplqueue_adapters.events._dead_letters import DeadLetter, DeadLetters, Logger
-from tplqueue_adapters.events._routes import Route, Router
+from tplqueue_adapters.events._routes import Route, Router, merged
 from tplqueue_adapters.retry import SplitRetry
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ J = TypeVar("J", bound=Job[Any])
 
 _DEFAULT_RETRY = SplitRetry(7)
 _DEFAULT_LANE = "default"
-_OF_THE_RUN = ("lane", "priority", "delay", "key")
+_OF_THE_RUN = ("group", "lane", "priority", "delay", "key")
 _NO_OPTIONS: Mapping[str, Any] = {}
 _LAST_CALL = 5.0
 """The least seconds that `on_dead_letter` gets after a forced close."""
@@ -48,11 +50,13 @@ class HandlerOptions(TypedDict, total=False):
     retry: RetrySpec | None
     timeout: Duration | None
     executor: Executor | None
+    limits: Sequence[Concurrency | Rate | str] | None
 
 
 class EventOptions(HandlerOptions, total=False):
-    """The keyword arguments of `enqueue`. Those that a handler has too override the handler's."""
+    """The keyword arguments of `enqueue`. Those that a handler has too override the handler's, but `limits` add."""
 
+    group: str | None
     lane: str | None
     priority: int | None
     delay: Duration | None
@@ -193,7 +197,8 @@ class EventQueue(Generic[E]):
     def _job(self, kind: type[J], route: Route, event: object, options: Mapping[str, Any]) -> J:
         own = route.options
         if options:
-            own = own | {name: value for name, value in options.items() if kind is JobRoot or name not in _OF_THE_RUN}
+            given = {name: value for name, value in options.items() if kind is JobRoot or name not in _OF_THE_RUN}
+            own = merged(own, given)
         if isinstance(event, (Job, list, tuple)):  # as an argument, a job in it would be taken for a dependency
             job = kind(functools.partial(route.call, event), **own)
         else:

@@ -56,6 +56,8 @@ class Router:
         """
         Job(print, **options)  # refuses a bad option now, and not at the first event
         given = {name: value for name, value in options.items() if value is not None}
+        if "group" in given:
+            raise TypeError("a handler takes no group=; give it to enqueue")
         routes = self._routes_of(source, given)
         for route in routes if self._open else ():
             self._bind(route)
@@ -69,7 +71,7 @@ class Router:
         if methods := marked_methods(source):
             cls = source if isinstance(source, type) else None
             return [
-                Route(each.fn, each, self._classes_of(each), given | each.options, each.fn, cls, name)
+                Route(each.fn, each, self._classes_of(each), merged(given, each.options), each.fn, cls, name)
                 for name, each in zip(methods, map(Handler.of, methods.values()), strict=True)
             ]
         if isinstance(source, type) or not callable(source):
@@ -78,7 +80,7 @@ class Router:
                 f"methods that are marked with @tplqueue.handler; {source!r:.200} is neither"
             )
         handler = Handler.of(source)
-        return [Route(source, handler, self._classes_of(handler), handler.options | given, source)]
+        return [Route(source, handler, self._classes_of(handler), merged(handler.options, given), source)]
 
     def _classes_of(self, handler: Handler) -> tuple[type, ...]:
         classes = tuple(object if kind is Any else kind for kind in handler.accepted_types())
@@ -126,6 +128,15 @@ class Router:
 
     def _outside(self) -> str:
         return f"which is outside {_name(self._base)}, the event_base of queue {self._queue!r}"
+
+
+def merged(options: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay one set of options over another. Limits add up, so that none is lifted by accident."""
+    both = {**options, **overrides}
+    if "limits" in options and "limits" in overrides:
+        Job(print, limits=overrides["limits"])  # so that a lone limit or name gets its usual error
+        both["limits"] = (*options["limits"], *overrides["limits"])
+    return both
 
 
 def _can_be_matched(kind: Any) -> bool:

@@ -1,13 +1,14 @@
 """A real worker on a store in memory, whose clock jumps instead of waiting."""
 
 import asyncio
+import bisect
 import math
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from tplqueue import CacheQueue, Client, JobEvent, JobFailed, JobStatus, Kernel, ParallelQueue, PluginError
+from tplqueue import CacheQueue, Client, JobEvent, JobFailed, JobStatus, Kernel, ParallelQueue, PluginError, Rate
 from tplqueue.contracts import Duration, RetrySpec, Stage, backing_off_with, seconds
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ _UNDER_WAY = (Stage.ARRIVED, Stage.LEASED, Stage.OVERDUE)
 
 
 class Sandbox:
-    """Runs stored graphs as a worker does, through the serializer and the ledger, but waits out no delay or back-off.
+    """Runs stored graphs as a worker does, through the serializer and the ledger, but skips its waits.
 
     It loads `plugins` as a `Kernel` does, but fires no schedules; a kernel is used as it is. `queue`,
     `max_parallelism`, `retry` and `timeout` are a `ParallelQueue`'s. Nothing runs between calls, and a call that takes
@@ -36,7 +37,7 @@ class Sandbox:
         serializer: str = "json",
         patience: Duration | None = 30,
     ) -> None:
-        from tplqueue_adapters.caches.sqlite import MemoryCache  # so that the rest of the kit needs no extra
+        from tplqueue_adapters.testing._sandbox_cache import SandboxCache  # so that the rest of the kit needs no extra
 
         # Whether a schedule fired would depend on the hour at which the test ran, and on a race with each jump.
         kernel = plugins if isinstance(plugins, Kernel) else Kernel(plugins, disable=["schedules"])
@@ -44,7 +45,9 @@ class Sandbox:
         """The kernel, to `provide` services to."""
         self._patience = math.inf if patience is None else seconds(patience, "patience", zero=False)
         self._skipped = 0.0
-        self._cache = MemoryCache(clock=self._now)
+        self._ran_at: list[float] = []  # the times that the clock jumped from, where jobs had run
+        self._events_at_jump = 0
+        self._cache = SandboxCache(clock=self._now)
         self.client = Client(self._cache, queue, kernel=kernel, serializer=serializer)
         """A client on the sandbox's store, for the code under test to enqueue with, and the test to look with."""
         self.events: list[JobEvent] = []
@@ -73,7 +76,7 @@ class Sandbox:
     def drain(self, duration: Duration | None = None) -> None:
         """Run all that is stored and all that it enqueues. Then raise `JobFailed` if any of those runs has failed.
 
-        With a `duration`, move the clock on by just that much, and leave what is due later.
+        With a `duration`, move the clock on by just that much, and leave what is due later. Paused jobs are left too.
         """
         _blocking("drain", lambda: self.adrain(duration))
 
@@ -81,13 +84,15 @@ class Sandbox:
         """Do `run` on the current event loop."""
         run_id = self.client.enqueue(root, **options)
         await self.adrain()
+        if self.client.info(run_id).finished_at is None:
+            raise RuntimeError(f"run {run_id} cannot end during a pause; call client.resume(), or enqueue and drain()")
         return self._result(run_id)
 
     async def adrain(self, duration: Duration | None = None) -> None:
         """Do `drain` on the current event loop."""
         until = None if duration is None else self._now() + seconds(duration, "duration")
         earlier = {(letter.id, letter.finished_at) for letter in self.client.dead_letters()}
-        worker = self._new_worker()
+        worker, self._cache.limits_consulted = self._new_worker(), False
         worker.subscribe(self.events.append)
         with backing_off_with(self._back_off):
             async with worker:
@@ -119,21 +124,45 @@ class Sandbox:
             stopped.cancel()
 
     def _has_work(self, until: float | None) -> bool:
-        """Say whether the worker has more to do. If only timers are left, jump to the first."""
-        queue, handled = self.client.queue, list(self.kernel.handlers())
-        with self._cache.transaction() as transaction:  # it holds the one connection, so the worker cannot move
-            if (
-                transaction.timed(queue, _UNDER_WAY, None, 1)
-                or transaction.ready(queue, handled, 1, lock=False)
+        """Say whether the worker has more to do. If only timers and rates are left, jump to the first."""
+        queue, cache = self.client.queue, self._cache
+        with cache.transaction() as transaction:
+            if transaction.timed(queue, _UNDER_WAY, None, 1):
+                cache.limits_consulted = False
+                return True
+        consulted, counts = cache.limits_consulted, self.client.statistics()
+        handled = [key for key in self.kernel.handlers() if not (counts.queue_paused or key in counts.paused_payloads)]
+        rates = [each.limit for each in counts.limits if each.waiting and isinstance(each.limit, Rate)]
+        with cache.transaction() as transaction:  # it holds the one connection, so the worker cannot move
+            if transaction.timed(queue, _UNDER_WAY, None, 1):
+                return True
+            transaction.notify(queue)
+            bound = None if until is None else max(until, self._now())
+            stops = [row.due_at or 0.0 for row in transaction.timed(queue, [Stage.DELAYED], bound, 1)]
+            if handled and (
+                transaction.ready(queue, handled, 1, lock=False)
                 or transaction.ready_groups(queue, handled, 1, "", None)
             ):
-                return True
-            bound = None if until is None else max(until, self._now())
-            timers = transaction.timed(queue, [Stage.DELAYED], bound, 1)
-            if (target := timers[0].due_at if timers else until) is not None:
-                self._skipped += max(0.0, target - self._now())
-            transaction.notify(queue)
-        return bool(timers)
+                if not (consulted and rates):
+                    return True
+                if until is None or self._now() < until:
+                    stops.append(min(*map(self._next_start, rates), until or math.inf))
+            if (target := min(stops, default=until)) is not None:
+                self._jump(target)
+        return bool(stops)
+
+    def _next_start(self, rate: Rate) -> float:
+        """Return the first time at which a rate can let another job start: an interval after some job ran."""
+        now = self._now()
+        place = bisect.bisect(self._ran_at, now - rate.interval)
+        return (self._ran_at[place] if place < len(self._ran_at) else now) + rate.interval
+
+    def _jump(self, target: float) -> None:
+        now = self._now()
+        if len(self.events) != self._events_at_jump:
+            self._ran_at.append(now)
+        self._skipped += max(0.0, target - now)
+        self._events_at_jump, self._cache.limits_consulted = len(self.events), False
 
     def _result(self, run_id: str) -> Any:
         try:

@@ -2,7 +2,7 @@
 // On a phone the boxes stand in one column, with the arrows beside it.
 
 import { h } from "./dom.js";
-import { OBSTACLES, badge, bar, duration, number, stateName, stateOf, sum, took } from "./parts.js";
+import { badge, bar, duration, number, obstacle, stateName, stateOf, sum, took } from "./parts.js";
 
 const HEIGHT = 78;
 const GAP = 14;
@@ -21,7 +21,9 @@ export function doing(job, now) {
   if (job.waits_for === "delay" && job.due_at) {
     return `${job.attempts ? `Attempt ${job.attempts + 1}` : "Starts"} in ${duration(job.due_at - now)}`;
   }
-  if (job.waits_for) return `Waits for ${job.status === "running" ? "the jobs it returned" : OBSTACLES[job.waits_for]}`;
+  if (job.waits_for) {
+    return `Waits for ${job.status === "running" ? "the jobs it returned" : obstacle(job.waits_for, job.limit)}`;
+  }
   if (job.status === "running") {
     const { done, total } = job.progress ?? {};
     const progress = done == null ? "" : `${number(done)}${total ? ` of ${number(total)}` : " done"}, `;
@@ -45,7 +47,7 @@ function content(box, now) {
     ];
   }
   const done = `${number(box.counts.succeeded ?? 0)} of ${number(sizeOf(box))} succeeded`;
-  const reason = OBSTACLES[box.waits_for[0]];
+  const reason = obstacle(box.waits_for[0], box.limit);
   return [
     h("strong", { title: box.payload_id }, h("span.times", `${number(sizeOf(box))} × `), box.payload_id),
     badge(status, `${number(box.counts[status])} ${stateName(status).toLowerCase()}`),

@@ -57,8 +57,12 @@ export const OBSTACLES = {
   lane: "its turn in the lane",
   delay: "its delay to end",
   handler: "a worker with its handler",
+  pause: "a pause to end",
+  limit: "a limit",
   slot: "a free slot",
 };
+
+export const obstacle = (reason, limit) => (reason === "limit" && limit ? `the limit “${limit}”` : OBSTACLES[reason]);
 
 const inOrder = (counts) =>
   Object.keys(STATES).flatMap((state) =>
