@@ -26,6 +26,7 @@ class Turns:
     url: str
     timed_jobs: int
     cushion: int
+    other_handlers: list = attrs.field(factory=list)
     enqueued: int = 0
     ran: list = attrs.field(factory=list)
 
@@ -52,7 +53,7 @@ class Turns:
             if len(starts) == self.timed_jobs:
                 enough.set()
 
-        async with worker(self.url, note), asyncio.timeout(PATIENCE):
+        async with worker(self.url, note, *self.other_handlers), asyncio.timeout(PATIENCE):
             await enough.wait()
         return starts
 

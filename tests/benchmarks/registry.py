@@ -7,6 +7,7 @@ from . import (
     events,
     flat,
     fleet,
+    flow,
     footprint,
     graphs,
     growth,
@@ -16,6 +17,7 @@ from . import (
     noop,
     on_redis,
     payloads,
+    rates,
     replay,
     slot_time,
     stored_growth,
@@ -38,6 +40,8 @@ REAL_WORK = {
 }
 """The headline: a database across a network, jobs that take time, and data of real size."""
 
+FLOW_CONTROL = {"rates": rates.rates, "turns": flow.turns, "held-back": flow.held_back, "flow-cost": flow.flow_cost}
+
 BENCHMARKS = {
     **REAL_WORK,
     "coroutines": noop.coroutines,
@@ -59,6 +63,7 @@ BENCHMARKS = {
     "stored-growth": stored_growth.stored_growth,
     "backlog": backlog.backlog,
     "flat": flat.flat,
+    **FLOW_CONTROL,
 }
 
 DISTRIBUTIONS = (

@@ -13,7 +13,8 @@ from tests.benchmarks.checks import WrongWork, ran_in_order, steps_ran_in_order
 from tests.benchmarks.children import within
 from tests.benchmarks.cli import main
 from tests.benchmarks.harness import JOBS_PER_SECOND, Comparison, Unit, measure, peer
-from tests.benchmarks.registry import BENCHMARKS, REAL_WORK
+from tests.benchmarks.rates import busiest_second
+from tests.benchmarks.registry import BENCHMARKS, FLOW_CONTROL, REAL_WORK
 from tests.benchmarks.report import as_data, as_text
 from tests.benchmarks.shapes import chain, layers
 from tests.benchmarks.workflows import Workflow
@@ -30,7 +31,7 @@ def figures(tmp_path_factory):
     (folder / "generated.json").write_text(json.dumps(workflow))
     with skipping_if_missing():
         program("postgres")
-    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, "drain", "fleet", "flat"]}
+    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, *FLOW_CONTROL, "drain", "fleet", "flat"]}
     gc.freeze()  # or the collection before each turn would go through all that the other tests have imported
     try:
         for database, arguments in runs.items():
@@ -100,6 +101,10 @@ def test_a_step_that_overtakes_its_own_chain_is_caught():
     steps_ran_in_order([3, 0, 4, 1, 2, 5], chains=2)
     with pytest.raises(WrongWork):
         steps_ran_in_order([0, 1, 2, 4, 3, 5], chains=2)
+
+
+def test_a_crowded_second_is_found_wherever_it_begins():
+    assert busiest_second([0, 0.75, 1.25, 1.5, 1.75, 3]) == 3
 
 
 def test_the_goal_is_judged_against_the_best_peer():
