@@ -44,6 +44,10 @@ class Allowance:
     """For a rate, when the next start would be if there were no bursts."""
     waiters: dict[str, Waiter] = attrs.field(factory=dict)
 
+    def remembers(self, now: float) -> bool:
+        """Whether it has waiters, or a start that the next must keep its distance from."""
+        return bool(self.waiters) or self.next_start > now - _SLACK
+
 
 @attrs.frozen
 class Verdict:
@@ -135,11 +139,7 @@ class Permits:
         """Drop the allowances that are as good as new, once their number has doubled."""
         if len(self.allowances) <= 2 * self._kept + 100:
             return
-        self.allowances = {
-            bucket: each
-            for bucket, each in self.allowances.items()
-            if each.held or each.waiters or each.next_start > now - _SLACK
-        }
+        self.allowances = {bucket: each for bucket, each in self.allowances.items() if each.held or each.remembers(now)}
         self._kept = len(self.allowances)
 
 

@@ -82,7 +82,7 @@ class LimitState:
             state = {
                 group: [each.next_start, {line: attrs.astuple(waiter) for line, waiter in each.waiters.items()}]
                 for (key, group), each in self.permits.allowances.items()
-                if key == name and (each.waiters or each.next_start > self.now - 1)
+                if key == name and each.remembers(self.now)
             }
             if (new := json.dumps(state) if state else None) != old:
                 self._transaction.swap_mark(ALL_QUEUES, "limit", _STATE + name, old, new)

@@ -1,5 +1,6 @@
 """Choosing the ready jobs that a worker is to lease: in their order, and within their limits."""
 
+import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -9,9 +10,11 @@ import attrs
 from tplqueue._graph.limits import Concurrency, Limit, Rate
 from tplqueue._graph.permits import UNGROUPED, Verdict, bucket_of
 from tplqueue._ledger.limit_state import LimitState, line_name, permits_of
-from tplqueue._ledger.ready import Finder
+from tplqueue._ledger.ready import SLOTS, Finder, Turns
 from tplqueue._ledger.transitions import SUSPECT_LOSSES, Ledger
 from tplqueue.contracts.rows import JobRow
+
+_MOST_TURNS = 1_000  # that a worker remembers, since there may be any number of priorities
 
 
 @attrs.frozen(kw_only=True)
@@ -24,7 +27,7 @@ class Demand:
     """How many of the jobs would start at once. The others would be prefetched."""
     payload_ids: Mapping[tuple[Limit, ...], Sequence[str]] = attrs.field(factory=dict)
     """By their limits."""
-    turn: str = ""
+    turns: Turns = attrs.field(factory=dict)
     grouped: bool = True
     suspects: bool = True
     lead: float = 0.0
@@ -37,7 +40,7 @@ class Selection:
     rows: list[JobRow] = attrs.field(factory=list)
     starts: dict[str, float] = attrs.field(factory=dict)
     """By job id, the cache's time at which a job under a rate is to start."""
-    turn: str = ""
+    turns: Turns = attrs.field(factory=dict)
     saw_groups: bool = False
     retry_at: float = math.inf
     """When more may be found, though nothing has changed."""
@@ -50,7 +53,6 @@ class _Line:
     name: str
     limits: tuple[Limit, ...]
     permits: str | None
-    is_closed: bool = False
     closed_groups: set[str] = attrs.field(factory=set)
 
 
@@ -58,36 +60,67 @@ def select(ledger: Ledger, demand: Demand) -> Selection:
     """Choose jobs, after `settle`. Their limits are locked now, after every row that the transaction waits for."""
     transaction = ledger.transaction
     grouped = demand.grouped or any(row.group for row in ledger.readied)
-    finder = Finder(transaction, ledger.queue, demand.turn, grouped, demand.suspects, ledger.rows)
+    finder = Finder(transaction, ledger.queue, demand.turns, grouped, demand.suspects, ledger.rows)
     limited = {limits: ids for limits, ids in demand.payload_ids.items() if limits and demand.most}
     if limited and not finder.find([each for ids in limited.values() for each in ids], 1, lock=False):
         limited = {}
-    finder.floor, selection, selector = -math.inf, Selection(turn=demand.turn), None
+    finder.floors, selection, selector = {}, Selection(turns=demand.turns), None
     freed = {name for row in ledger.let_go if row.permits for name in permits_of(row)}
     if names := sorted(freed.union(limit.name for limits in limited for limit in limits)):
         transaction.lock_limits(names)
         selector = _Limits(LimitState(transaction, names), demand, selection)
     plain = demand.payload_ids.get((), ()) if demand.most else ()
     rows = finder.find(plain, demand.most, lock=True) if plain else []
+    if selector is None and not finder.saw_groups:
+        _take_plain(rows, selection)
+    else:
+        lines = [selector.find(finder, limits, ids) for limits, ids in limited.items()] if selector else []
+        _take_in_turns(finder, rows, dict(lines), selector, demand.most, selection)
+    selection.saw_groups = finder.saw_groups
     if selector is not None:
-        rows += [row for limits, ids in limited.items() for row in selector.find(finder, limits, ids)]
-    for row in finder.in_order(rows) if limited or finder.saw_groups else rows:
+        selector.conclude(ledger, freed)
+    return selection
+
+
+def _take_plain(rows: list[JobRow], selection: Selection) -> None:
+    for row in rows:
+        row.permits = None
+        selection.rows.append(row)
+        if row.losses >= SUSPECT_LOSSES:  # a suspect has to run alone
+            break
+
+
+def _take_in_turns(
+    finder: Finder,
+    plain: list[JobRow],
+    lines: Mapping[str, list[JobRow]],
+    selector: "_Limits | None",
+    most: int,
+    selection: Selection,
+) -> None:
+    """The turns at the slots say which line goes next, and that line's own turns say which of its jobs."""
+    line_of = {row.payload_id: line for line, rows in lines.items() for row in rows}
+    waiting = {line: iter(finder.in_order(rows, line)) for line, rows in lines.items()}
+    turns: dict[tuple[str, int], str] = {}
+    floors, closed = finder.floors, selector.closed if selector else ()
+    for place in finder.in_order(itertools.chain(plain, *lines.values())):
+        if any(place.priority < floor and name not in closed for name, floor in floors.items()):
+            break
+        line = line_of.get(place.payload_id, SLOTS)
+        row = place if line == SLOTS else next(waiting[line])
         row.permits = None
         if selector is not None and (admitted := selector.admit(row)) is not True:
             if admitted is None:
                 break
             continue
         selection.rows.append(row)
-        if len(selection.rows) == demand.most or row.losses >= SUSPECT_LOSSES:  # a suspect has to run alone
+        turns[line, row.priority], turns[SLOTS, row.priority] = row.group or "", place.group or ""
+        if len(selection.rows) == most or row.losses >= SUSPECT_LOSSES:
             break
-    if selection.rows:
-        selection.turn = selection.rows[-1].group or ""
-    selection.saw_groups = finder.saw_groups
-    if finder.floor > -math.inf and selection.rows:
+    earlier = [item for item in selection.turns.items() if item[0] not in turns]
+    selection.turns = dict([*earlier, *turns.items()][-_MOST_TURNS:])
+    if selection.rows and any(name not in closed for name in floors):
         selection.retry_at = -math.inf
-    if selector is not None:
-        selector.conclude(ledger, freed)
-    return selection
 
 
 class _Limits:
@@ -97,9 +130,11 @@ class _Limits:
         self._selection = selection
         self._lines: dict[str, _Line] = {}
         self._elsewhere: dict[str, float] = {}
+        self.closed: set[str] = set()
+        """The lines of which no more jobs can start, in any group."""
 
-    def find(self, finder: Finder, own: tuple[Limit, ...], payload_ids: Sequence[str]) -> list[JobRow]:
-        """Find as many of some payload ids' jobs as their limits might let through, and one more."""
+    def find(self, finder: Finder, own: tuple[Limit, ...], payload_ids: Sequence[str]) -> tuple[str, list[JobRow]]:
+        """Return a line's name, with as many of its jobs as their limits might let through, and one more."""
         state, most = self._state, self._demand.most
         names = [limit.name for limit in own if isinstance(limit, Concurrency)]
         limits = tuple(map(state.strictest, own))
@@ -110,16 +145,16 @@ class _Limits:
         for (name, group), allowance in list(state.permits.allowances.items()):
             if group and name in by_group and (waiter := allowance.waiters.get(line.name)):
                 self._ask(line, "" if group == UNGROUPED else group, waiter.priority)
-        line.is_closed = False
+        self.closed.discard(line.name)
         for limit in limits:
             if not limit.per_group and isinstance(limit, Rate):
                 most = min(most, int(self._demand.window / limit.interval) + limit.burst + 1)
             elif not limit.per_group:
                 most = min(most, max(0, limit.n - state.permits.of((limit.name, "")).held) + 1)
-        rows = finder.find(payload_ids, most, lock=True, skip=line.closed_groups)
+        rows = finder.find(payload_ids, most, lock=True, skip=line.closed_groups, line=line.name)
         if not rows:
             state.permits.leave(line.name, [limit for limit in limits if not limit.per_group], "")
-        return rows
+        return line.name, rows
 
     def _ask(self, line: _Line, group: str, priority: int) -> Verdict:
         demand, selection = self._demand, self._selection
@@ -130,7 +165,7 @@ class _Limits:
         if any(own for _, own in verdict.blocked_by):
             line.closed_groups.add(group)
         elif verdict.blocked_by:
-            line.is_closed = True
+            self.closed.add(line.name)
         return verdict
 
     def admit(self, row: JobRow) -> bool | None:
@@ -138,7 +173,7 @@ class _Limits:
         line, group, permits = self._lines.get(row.payload_id), row.group or "", self._state.permits
         if line is None:
             return True
-        if line.is_closed or group in line.closed_groups:
+        if line.name in self.closed or group in line.closed_groups:
             return False
         if (verdict := self._ask(line, group, row.priority)).blocked_by:
             if group in line.closed_groups:  # its jobs may have hidden other groups'

@@ -94,8 +94,9 @@ class JobSource:
 
     def _take_reserved(self) -> Lease | None:
         now = time.monotonic()
-        with contextlib.suppress(ValueError):  # the poller has just taken it back
-            first = min(list(self.reserved), key=lambda lease: lease.start_at or 0)
+        with contextlib.suppress(IndexError, ValueError):  # the poller has just taken it back
+            if ((first := self.reserved[0]).start_at or 0) > now:  # they are mostly in order
+                first = min(list(self.reserved), key=lambda lease: lease.start_at or 0)
             if (wait := (first.start_at or 0) - now) <= 0:
                 self.reserved.remove(first)
                 return first

@@ -1,5 +1,6 @@
 """A stored job while this process holds it."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -17,6 +18,13 @@ from tplqueue.contracts.rows import JobRow
 _NOTHING: dict[str, Any] = {}
 _LATE_IN_A_PERIOD = 0.04
 _ALWAYS_IN_TIME, _NEVER_IN_TIME = 0.01, 0.25
+
+
+@functools.lru_cache(maxsize=256)
+def _tolerance(limits: tuple[Limit, ...]) -> float:
+    """Return how many seconds late a job under these limits may start."""
+    allowed = min(max(rate.per * _LATE_IN_A_PERIOD, rate.interval / 4) for rate in limits if isinstance(rate, Rate))
+    return min(max(allowed, _ALWAYS_IN_TIME), _NEVER_IN_TIME)
 
 
 @attrs.define(weakref_slot=False, on_setattr=attrs.setters.NO_OP)
@@ -68,11 +76,7 @@ class Lease:
 
     def has_missed_its_start(self, now: float) -> bool:
         """Whether starting now could crowd the starts after it."""
-        if self.start_at is None:
-            return False
-        rates = [limit for limit in self.limits if isinstance(limit, Rate)]
-        allowed = min(max(rate.per * _LATE_IN_A_PERIOD, rate.interval / 4) for rate in rates)
-        return now > self.start_at + min(max(allowed, _ALWAYS_IN_TIME), _NEVER_IN_TIME)
+        return self.start_at is not None and now > self.start_at + _tolerance(self.limits)
 
     def has_overrun(self, duration: float | None) -> bool:
         """Whether an attempt that took this long has timed out."""

@@ -14,6 +14,7 @@ import attrs
 from tplqueue._client.store import Store
 from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._ledger.outcomes import name_of
+from tplqueue._ledger.ready import Turns
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.selection import Demand
 from tplqueue._ledger.transitions import Ledger, new_token
@@ -79,7 +80,7 @@ class Poller:
         self._heartbeat = Heartbeat(store, source, dispatcher.slots, options)
         self._doubt: tuple[_Cycle, Response] | None = None  # its commit raised, and may have gone through
         self._hinted = False
-        self._turn = ""
+        self._turns: Turns = {}
         self._groups_may_wait = True  # they are looked for with the timers, and for as long as any are found
         self._safe_until = 0.0
         self._give_up_at: Callable[[], float] | None = None
@@ -184,7 +185,7 @@ class Poller:
                 most=plan.lease,
                 free_slots=self._dispatcher.slots - len(holdings.held),
                 payload_ids=self._source.intake.by_limits(),
-                turn=self._turn,
+                turns=self._turns,
                 grouped=self._groups_may_wait,
                 suspects=holdings.quarantine.takes_suspects(bool(holdings.held), now),
                 lead=commit / 2,
@@ -254,7 +255,7 @@ class Poller:
                 lease.start_at = selection.starts[lease.id] + response.clock_offset
         intake.pauses = response.pauses
         if cycle.plan.lease:
-            self._turn, self._groups_may_wait = selection.turn, selection.saw_groups
+            self._turns, self._groups_may_wait = selection.turns, selection.saw_groups
         self._loader.read_ahead(granted, response.ledger.rows, self._source.buffer)
         if granted:
             self.holdings.prefetch.observe_commit(time.monotonic() - cycle.planned_at)
