@@ -1,5 +1,6 @@
 """Why a stored job is not running. Every view gets its answer here."""
 
+import functools
 from collections.abc import Mapping
 
 from tplqueue._client.info import LimitInfo, Obstacle, WorkerInfo
@@ -10,11 +11,14 @@ from tplqueue._ledger.transitions import HELD_STAGES
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobRow, Stage
 
+_ALL = 2**62
+
 
 class Obstacles:
     """What holds a queue's jobs back, as one transaction sees it."""
 
     def __init__(self, transaction: Transaction, queue: str, workers: tuple[WorkerInfo, ...]) -> None:
+        self._transaction, self._queue = transaction, queue
         self.handled = {payload_id for worker in workers for payload_id in worker.payload_ids}
         self.pauses = read_pauses(transaction, queue)
         self._limits = LimitState(transaction)
@@ -47,12 +51,21 @@ class Obstacles:
 
     def limits(self, ready: Mapping[str, int]) -> tuple[LimitInfo, ...]:
         """Describe the cache's limits, given the queue's counts of ready jobs by payload id."""
-        held_back = {(name, payload_id) for (payload_id, _), name in self._blocked.items()}
         return tuple(
-            LimitInfo(
-                limit=limit,
-                running=self._limits.permits.of((name, "")).held,
-                waiting=sum(count for payload_id, count in ready.items() if (name, payload_id) in held_back),
-            )
+            LimitInfo(limit=limit, running=self._limits.permits.of((name, "")).held, waiting=self._waiting(name, ready))
             for name, limit in sorted(self._declared.items())
         )
+
+    def _waiting(self, name: str, ready: Mapping[str, int]) -> int:
+        """Count the jobs that a limit holds back. It is an upper bound if a held group has other ready jobs too."""
+        blocked = [key for key, limit in self._blocked.items() if limit == name]
+        jobs = sum(ready.get(each, 0) for each in {each for each, _ in blocked} if not self.pauses.stop(each))
+        groups = {group for _, group in blocked}
+        if not jobs or "" in groups:
+            return jobs
+        by_group = self._ready_by_group | {UNGROUPED: sum(ready.values()) - sum(self._ready_by_group.values())}
+        return min(jobs, sum(by_group.get(group, 0) for group in groups))
+
+    @functools.cached_property
+    def _ready_by_group(self) -> dict[str, int]:
+        return self._transaction.tally_groups(self._queue, _ALL)
