@@ -52,6 +52,15 @@ async def test_groups_take_turns_while_urgent_jobs_run_between(queues, probe):
     assert sorted([label for label in probe.started if label != "-"][:3]) == ["a", "b", "c"]
 
 
+@pytest.mark.parametrize("limit", [Rate("r", 20, per_group=True), Concurrency("c", 1, per_group=True)])
+async def test_a_held_back_group_goes_on_though_other_jobs_fill_every_slot(queues, probe, limit):
+    async with queues(probe.handler(seconds=0.02, limits=[limit]), probe.handler(Other, 0.01), slots=2) as (queue,):
+        await queue.enqueue_many([Step("a")] * 3, group="a", priority=1)
+        await queue.enqueue_many([Other("-")] * 80)
+        await drain(queue)
+    assert probe.started[:70].count("a") == 3
+
+
 async def test_a_worker_looks_past_the_groups_whose_jobs_another_is_leasing(postgres_url, probe):
     groups = [f"g{number}" for number in range(9)]
     with Client(postgres_url) as client:

@@ -29,6 +29,8 @@ class Demand:
     """By their limits."""
     turns: Turns = attrs.field(factory=dict)
     grouped: bool = True
+    limits_rest: bool = False
+    """Whether no job under a limit could start at the last look, and the worker knows of no change since."""
     suspects: bool = True
     lead: float = 0.0
     window: float = 0.0
@@ -44,6 +46,10 @@ class Selection:
     saw_groups: bool = False
     retry_at: float = math.inf
     """When more may be found, though nothing has changed."""
+    rest_until: float = -math.inf
+    """Until then no job under a limit can start, unless something changes."""
+    rested: bool = False
+    """Whether it did without a look at those jobs."""
     overdue: set[str] = attrs.field(factory=set)
     """Other queues in which a permit is held by a lease that is due, and which may have no worker left to end it."""
 
@@ -61,24 +67,30 @@ def select(ledger: Ledger, demand: Demand) -> Selection:
     transaction = ledger.transaction
     grouped = demand.grouped or any(row.group for row in ledger.readied)
     finder = Finder(transaction, ledger.queue, demand.turns, grouped, demand.suspects, ledger.rows)
+    selection, selector = Selection(turns=demand.turns), None
+    plain = demand.payload_ids.get((), ()) if demand.most else ()
+    rows = finder.find(plain, demand.most, lock=True) if plain else []
     limited = {limits: ids for limits, ids in demand.payload_ids.items() if limits and demand.most}
-    if limited and not finder.find([each for ids in limited.values() for each in ids], 1, lock=False):
-        limited = {}
-    finder.floors, selection, selector = {}, Selection(turns=demand.turns), None
+    if limited_ids := [each for ids in limited.values() for each in ids]:
+        # A look costs more for each group that is held back. Other jobs need not pay for that in every transaction.
+        changed = (row.payload_id for row in itertools.chain(ledger.readied, ledger.let_go))
+        selection.rested = demand.limits_rest and len(rows) >= demand.most and set(limited_ids).isdisjoint(changed)
+        if selection.rested or not attrs.evolve(finder, floors={}).find(limited_ids, 1, lock=False):
+            limited = {}
     freed = {name for row in ledger.let_go if row.permits for name in permits_of(row)}
     if names := sorted(freed.union(limit.name for limits in limited for limit in limits)):
         transaction.lock_limits(names)
         selector = _Limits(LimitState(transaction, names), demand, selection)
-    plain = demand.payload_ids.get((), ()) if demand.most else ()
-    rows = finder.find(plain, demand.most, lock=True) if plain else []
+    lines = dict(selector.find(finder, limits, ids) for limits, ids in limited.items()) if selector else {}
     if selector is None and not finder.saw_groups:
         _take_plain(rows, selection)
     else:
-        lines = [selector.find(finder, limits, ids) for limits, ids in limited.items()] if selector else []
-        _take_in_turns(finder, rows, dict(lines), selector, demand.most, selection)
-    selection.saw_groups = finder.saw_groups
+        _take_in_turns(finder, rows, lines, selector, demand.most, selection)
+    selection.saw_groups = finder.saw_groups or (selection.rested and demand.grouped)
     if selector is not None:
         selector.conclude(ledger, freed)
+    if not any(lines.values()):
+        selection.rest_until = selection.retry_at
     return selection
 
 

@@ -82,6 +82,7 @@ class Poller:
         self._hinted = False
         self._turns: Turns = {}
         self._groups_may_wait = True  # they are looked for with the timers, and for as long as any are found
+        self._limits_rest_until = -math.inf
         self._safe_until = 0.0
         self._give_up_at: Callable[[], float] | None = None
 
@@ -154,6 +155,8 @@ class Poller:
         load = self._load(active, now)
         plan = self._agenda.plan(load, now)
         self._groups_may_wait |= plan.timers
+        if plan.timers or (load.has_news and not plan.lease):  # an outcome may free a permit or make a job ready
+            self._limits_rest_until = -math.inf
         if load.has_news or plan != Plan():
             self._carry_out(_Cycle(plan, load, now, self._request(plan, now)))
         if active and now >= self._heartbeat.due:
@@ -187,6 +190,7 @@ class Poller:
                 payload_ids=self._source.intake.by_limits(),
                 turns=self._turns,
                 grouped=self._groups_may_wait,
+                limits_rest=now < self._limits_rest_until,
                 suspects=holdings.quarantine.takes_suspects(bool(holdings.held), now),
                 lead=commit / 2,
                 window=max(_RESERVE_AHEAD, 2 * commit),
@@ -256,6 +260,8 @@ class Poller:
         intake.pauses = response.pauses
         if cycle.plan.lease:
             self._turns, self._groups_may_wait = selection.turns, selection.saw_groups
+            if not selection.rested:
+                self._limits_rest_until = selection.rest_until + response.clock_offset
         self._loader.read_ahead(granted, response.ledger.rows, self._source.buffer)
         if granted:
             self.holdings.prefetch.observe_commit(time.monotonic() - cycle.planned_at)
