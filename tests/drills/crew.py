@@ -23,6 +23,8 @@ FAULTS = {
 """Each fault's option, and how often it comes by default."""
 SERVERLESS = ("kill", "freeze")
 _LOST = re.compile(r"the lease on job '(.+?)' \(\w+\) was lost")
+_DIED = re.compile(r"worker process \d+ (exited with|was killed by)")
+_BLOCKED_WRITERS = re.compile(r"worker process (\d+) was killed, because it kept SQLite's")
 
 
 @attrs.define
@@ -41,7 +43,7 @@ class Crew:
     def __init__(self, fleet, random, networks, server=None, producers_network=None):
         self.seats = [Seat(network) for network in networks]
         self.seat_of = {}
-        """Each process's seat, by its id."""
+        """The seat of each process that has run jobs, by its id. A worker's are added when it leaves."""
         self.violations = []
         self._fleet = fleet
         self._random = random
@@ -50,20 +52,26 @@ class Crew:
 
     def staff(self):
         """Fill the empty seats."""
-        for number, seat in enumerate(self.seats):
+        for seat in self.seats:
             if seat.worker is not None and seat.worker.poll() is not None:
                 self._vacate(seat, expected=None)
             if seat.worker is None:
                 route = {"cache": at_port(self._fleet.cache_url, seat.network.port)} if seat.network else {}
                 seat.worker = self._fleet.start(jobs.__name__, parallelism=SLOTS, lease=LEASE, **route)
-                self.seat_of[seat.worker.pid] = number
 
     def _vacate(self, seat, expected):
         worker, seat.worker = seat.worker, None
         if worker.exit_status() != expected:
             self.violations.append(f"a worker died that was not killed, with status {worker.returncode}:\n{worker.log}")
-        for name in _LOST.findall(worker.log):
-            self._fleet.journal.note("lease lost", name, worker=worker.pid)
+        worker.crash()
+        if _DIED.search(worker.log):
+            self.violations.append(f"a worker's process died that was not killed:\n{worker.log}")
+        for pid in _BLOCKED_WRITERS.findall(worker.log):
+            self._fleet.journal.note("kill", "", worker=int(pid))
+        for pid in worker.worker_pids:
+            self.seat_of[pid] = next(number for number, each in enumerate(self.seats) if each is seat)
+            for name in _LOST.findall(worker.log):
+                self._fleet.journal.note("lease lost", name, worker=pid)
 
     def _working(self):
         return [seat for seat in self.seats if seat.is_working()]
@@ -84,7 +92,7 @@ class Crew:
 
     def _victim(self, fault):
         seat = self._random.choice(wait_until(lambda: self.staff() or self._working()))
-        self._fleet.journal.note(fault, "", worker=seat.worker.pid)
+        self._fleet.journal.note(fault, "", worker=seat.worker.worker_pid)
         return seat
 
     def kill(self):
@@ -96,8 +104,8 @@ class Crew:
     def freeze(self):
         """Stop a worker for longer than its lease, wherever it is, while the other faults go on."""
         seat = self._victim("freeze")
-        seat.worker.send_signal(signal.SIGSTOP)
-        seat.thawing = threading.Timer(LEASE * self._random.uniform(1.5, 5), seat.worker.send_signal, [signal.SIGCONT])
+        seat.worker.signal_all(signal.SIGSTOP)
+        seat.thawing = threading.Timer(LEASE * self._random.uniform(1.5, 5), seat.worker.signal_all, [signal.SIGCONT])
         seat.thawing.start()
 
     def cut(self):

@@ -1,12 +1,15 @@
 """Real worker processes on one cache, for tests and drills."""
 
+import contextlib
 import os
-import signal
+import re
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+
+import psutil
 
 from tests.system.journal import Journal
 from tplqueue import Client, Kernel
@@ -25,6 +28,12 @@ def wait_until(condition, patience=PATIENCE):
             raise TimeoutError(f"the condition at line {condition.__code__.co_firstlineno} never came true")
         time.sleep(0.01)
     return value
+
+
+def is_alive(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class Process(subprocess.Popen):
@@ -50,12 +59,28 @@ class Process(subprocess.Popen):
     def ready(self):
         return self.wait_for_log(_READY)
 
+    @property
+    def worker_pids(self):
+        """The ids of the processes that a `tplqueue worker` has run jobs in, oldest first."""
+        return [int(pid) for pid in re.findall(r"process (\d+) has started$", self.log, flags=re.MULTILINE)]
+
+    @property
+    def worker_pid(self):
+        """The newest of them."""
+        return wait_until(lambda: self.worker_pids)[-1]
+
+    def signal_all(self, number):
+        """Signal the process and its children, as happens to a whole machine or container."""
+        os.killpg(self.pid, number)
+
     def exit_status(self):
         return self.wait(PATIENCE)
 
     def crash(self):
+        """Kill it, and wait until the processes of a `tplqueue worker` have followed."""
         self.kill()
         self.wait()
+        wait_until(lambda: not any(map(is_alive, self.worker_pids)))
 
 
 class Fleet:
@@ -104,7 +129,8 @@ class Fleet:
         (self.folder / name).touch()
 
     def freeze(self, worker, run_id):
-        """SIGSTOP a worker at a moment when it has no lock on a run, since that would hold up the others too."""
+        """SIGSTOP a worker's process when it has no lock on a run, since that would hold up the others too."""
+        process = psutil.Process(worker.worker_pid)
         cache = Kernel().cache(self.cache_url)
         cache.open(create=False)
 
@@ -114,11 +140,11 @@ class Fleet:
 
         with ThreadPoolExecutor(1) as thread:
             while True:
-                worker.send_signal(signal.SIGSTOP)
-                os.waitpid(worker.pid, os.WUNTRACED)
+                process.suspend()
+                wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
                 if wait([probe := thread.submit(lock_the_run)], timeout=2).done:
                     break
-                worker.send_signal(signal.SIGCONT)
+                process.resume()
                 probe.result()
         cache.close()
         probe.result()

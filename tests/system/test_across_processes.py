@@ -17,7 +17,7 @@ def test_lanes_keep_their_order_over_two_workers_through_retries_and_a_crash(fle
     for number in range(5):
         for lane in "ab":
             fleet.client.enqueue(step(lane, number), lane=lane, retry=LinearBackoff(2, delay=0.05))
-    workers = {worker.pid: worker.ready() for worker in [fleet.start(lease=1.5), fleet.start(lease=1.5)]}
+    workers = {worker.ready().worker_pid: worker for worker in [fleet.start(lease=1.5), fleet.start(lease=1.5)]}
     wait_until(lambda: fleet.journal.entries("start", "a2") and fleet.client.statistics().runs == 3)
     workers.pop(fleet.journal.entries("start", "a2")[0].pid).crash()
     fleet.open_gate("go")
@@ -47,7 +47,7 @@ def test_a_delay_holds_in_a_worker_that_starts_later_and_until_empty_waits_for_i
     soon = fleet.client.enqueue(Step("soon"), delay=1.5)
     later = fleet.client.enqueue(Step("later"), delay=timedelta(days=1))
     heir = fleet.start(until_empty=True)
-    assert fleet.client.result(soon, PATIENCE) == heir.pid
+    assert fleet.client.result(soon, PATIENCE) == heir.worker_pid
     (start,) = fleet.journal.entries("start")
     assert start.time >= fleet.client.info(soon).enqueued_at.timestamp() + 1.5
     assert heir.poll() is None
@@ -88,5 +88,5 @@ def test_attempts_and_progress_survive_a_crash_which_itself_costs_no_attempt(fle
     assert list(fleet.client.info(run).progress.values()) == [Progress(1, 3)]
     fleet.open_gate("go")
     heir = fleet.drain()
-    assert fleet.client.result(run, 0) == heir.pid
+    assert fleet.client.result(run, 0) == heir.worker_pid
     assert [start.attempt for start in fleet.journal.entries("start")] == [1, 2, 3, 3]

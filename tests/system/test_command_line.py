@@ -38,7 +38,7 @@ def test_the_script_imports_from_the_current_folder_and_calls_setup_first_and_ou
     run = fleet.client.enqueue(Step("job"))
     worker = fleet.spawn(SCRIPT, "worker", "shop", "--setup", "boot:setup", "--until-empty")
     assert worker.exit_status() == 0
-    assert fleet.client.result(run, 0) == worker.pid
+    assert fleet.client.result(run, 0) == worker.worker_pid
 
 
 def test_the_flags_choose_the_cache_over_the_environment_and_one_queue_of_it(fleet):

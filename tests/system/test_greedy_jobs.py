@@ -59,14 +59,11 @@ def test_a_join_whose_inputs_get_its_workers_killed_alone_becomes_a_dead_letter(
     def is_over():
         with contextlib.suppress(psutil.Error):
             if any(process.memory_info().rss > most for process in family(worker)):
-                worker.crash()
+                max(family(worker), key=lambda process: process.memory_info().rss).kill()
         return worker.poll() is not None
 
-    for _ in range(9):
-        worker = fleet.start(MODULE, lease=0.6, until_empty=True)
-        wait_until(is_over)
-        if worker.returncode == 0:
-            break
+    worker = fleet.start(MODULE, lease=3, until_empty=True)
+    wait_until(is_over)
     assert [letter.id for letter in fleet.client.dead_letters()] == [join]
     assert fleet.client.info(healthy).status is JobStatus.SUCCEEDED
 

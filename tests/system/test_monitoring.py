@@ -50,7 +50,7 @@ def test_one_trace_runs_from_a_producer_through_a_worker_into_its_process_pool(f
         int(path.stem): [json.loads(line) for line in path.read_text().splitlines()]
         for path in fleet.folder.glob("*.spans")
     }
-    (creation, request), attempts = spans.pop(producer.pid), spans.pop(worker.pid)
+    (creation, request), attempts = spans.pop(producer.pid), spans.pop(worker.worker_pid)
     [(typeset, pooled)] = spans.values()
     attempts.append(pooled)
     keys = ("messaging.tplqueue.job.name", "messaging.tplqueue.job.attempt", "error.type")

@@ -1,11 +1,11 @@
 """Processes that freeze, or are merely slow, while they hold locks in PostgreSQL."""
 
 import asyncio
-import os
 import signal
 import time
 from contextlib import closing
 
+import psutil
 import psycopg
 import pytest
 
@@ -34,14 +34,15 @@ async def test_a_worker_frozen_inside_a_transaction_loses_its_locks_and_not_its_
             trap.execute("LOCK TABLE tplqueue.jobs IN SHARE MODE")
             fleet.open_gate("gate")
             wait_until(lambda: sessions(postgres_url, "wait_event_type = 'Lock' AND backend_xid IS NOT NULL"))
-            frozen.send_signal(signal.SIGSTOP)
-            os.waitpid(frozen.pid, os.WUNTRACED)
+            frozen.signal_all(signal.SIGSTOP)
+            process = psutil.Process(frozen.worker_pid)
+            wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
         wait_until(lambda: sessions(postgres_url, f"backend_xid IS NOT NULL AND {left_as}"))
 
         cache = PostgresCache(postgres_url, timeout=2)
         async with worker(cache):
             await eventually(lambda: client.info(run_id).counts[JobStatus.SUCCEEDED] == 1)
-            frozen.send_signal(signal.SIGCONT)
+            frozen.signal_all(signal.SIGCONT)
             assert await asyncio.to_thread(client.result, run_id, 60) == "done"
         cache.close()
         assert fleet.journal.names("start") == ["bulk"]

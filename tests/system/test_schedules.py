@@ -26,7 +26,7 @@ def test_three_workers_with_one_killed_run_no_occasion_twice_and_account_for_all
         worker.ready()
     # The first run outlasts an occasion. Its worker is spared, since a killed job would rightly start again.
     (first,) = wait_until(lambda: fleet.journal.entries("start"))
-    next(worker for worker in workers if worker.pid != first.pid).crash()
+    next(worker for worker in workers if worker.worker_pid != first.pid).crash()
     fleet.start("ticks").ready()
     wait_until(lambda: state().skipped)
     fleet.open_gate("go")

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from tests.system.fleet import wait_until
+from tests.system.fleet import is_alive, wait_until
 from tests.system.fleet_jobs import AsyncStep, BlockingStep, ForkedStep, PooledStep, Step
 from tplqueue import JobStatus
 
@@ -35,7 +35,7 @@ def test_jobs_that_outlast_the_grace_are_handed_back_uncharged_and_the_next_work
 
     fleet.open_gate("go")
     heir = fleet.drain()
-    assert [fleet.client.result(run, 0) for run in runs] == [heir.pid] * 3
+    assert [fleet.client.result(run, 0) for run in runs] == [heir.worker_pid] * 3
     assert [start.attempt for start in fleet.journal.entries("start")] == [1] * 6
 
 
@@ -47,7 +47,7 @@ def test_sigterm_lets_running_jobs_finish_and_starts_no_more(fleet):
     worker.wait_for_log("stopping")
     fleet.open_gate("go")
     assert worker.exit_status() == 0
-    assert fleet.client.result(running, 0) == worker.pid
+    assert fleet.client.result(running, 0) == worker.worker_pid
     assert_handed_back(fleet, [waiting])
     assert "Traceback" not in worker.log
 
@@ -55,10 +55,11 @@ def test_sigterm_lets_running_jobs_finish_and_starts_no_more(fleet):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets kill() choose the thread")
 def test_an_idle_worker_stops_on_a_signal_that_lands_on_another_thread(fleet):
     worker = fleet.start().ready()
-    process = psutil.Process(worker.pid)
+    process = psutil.Process(worker.worker_pid)
     wait_until(lambda: fleet.client.statistics().workers and process.status() == psutil.STATUS_SLEEPING)
-    os.kill(next(thread.id for thread in process.threads() if thread.id != worker.pid), signal.SIGTERM)
-    assert worker.exit_status() == 0
+    os.kill(next(thread.id for thread in process.threads() if thread.id != process.pid), signal.SIGTERM)
+    wait_until(lambda: not is_alive(process.pid))
+    worker.wait_for_log("stopping")
 
 
 def test_ctrl_c_in_a_terminal_gives_a_job_in_a_forked_process_its_grace_too(fleet):
@@ -69,7 +70,7 @@ def test_ctrl_c_in_a_terminal_gives_a_job_in_a_forked_process_its_grace_too(flee
     worker.wait_for_log("stopping")
     fleet.open_gate("go")
     assert worker.exit_status() == 0
-    assert fleet.client.result(run, 0) == fleet.journal.entries("start")[0].pid != worker.pid
+    assert fleet.client.result(run, 0) == fleet.journal.entries("start")[0].pid != worker.worker_pid
 
 
 def test_a_second_signal_closes_at_once(fleet):

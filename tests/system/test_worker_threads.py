@@ -50,7 +50,7 @@ async def test_a_worker_that_hears_of_its_lease_too_late_does_not_rerun_the_ackn
     kernel = Kernel([late_copy])
     with contextlib.closing(stall_after_leasing(kernel.cache(fleet.cache_url), fleet.drain)) as cache:
         async with CacheQueue(cache, ParallelQueue("default"), kernel=kernel, lease=0.6) as queue:
-            assert await (await queue.get(run)) == fleet.processes[0].pid
+            assert await (await queue.get(run)) == fleet.processes[0].worker_pid
             await (await queue.enqueue(Step("next")))
     assert starts == ["next"]
 

@@ -25,7 +25,7 @@ class Target:
     """The cache, the queue and the application that a subcommand acts on."""
 
     _config: dict[str, Any] = attrs.field(repr=False)  # it may hold a password
-    _queue: str | None
+    _queues: tuple[str, ...]
     _setup: str | None
 
     @property
@@ -38,7 +38,24 @@ class Target:
 
     @property
     def queue(self) -> str:
-        return "default" if self._queue is None else self._queue
+        return self.queues[-1]
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        """The queues of a subcommand that takes several."""
+        return self._queues or ("default",)
+
+    @property
+    def worker(self) -> dict[str, Any]:
+        """The configured options of a worker's processes."""
+        return dict(self._config["worker"])
+
+    def take_metrics_server(self) -> dict[str, Any]:
+        """Remove and return the options of a configured Prometheus observer with a port: one process must serve it."""
+        options = self._config["observers"].get("prometheus", {})
+        if "port" not in options or options.keys() - {"port", "host", "max_names"}:  # the kernel names a wrong key
+            return {}
+        return dict(self._config["observers"].pop("prometheus"))
 
     def load(self, modules: Sequence[str] | None = None) -> Kernel:
         """Call the setup function, then load the application: `modules`, or if that is empty the configured ones.
@@ -57,7 +74,7 @@ class Target:
             if not self._config["modules"] or self.cache.partition(":")[0] in kernel.offers()["cache URL scheme"]:
                 return kernel
         # Once a configuration names queues, any other name is taken for a slip.
-        queues = self._config["queues"] or {label(self.queue, "a queue's name"): {}}
+        queues = self._config["queues"] or {label(name, "a queue's name"): {} for name in self.queues}
         configured = [] if modules else self._config["modules"]
         return Kernel(modules or (), config=self._config | {"queues": queues, "modules": configured})
 
@@ -72,9 +89,9 @@ class Target:
         with contextlib.closing(kernel.cache(url)) as cache:
             connect = functools.partial(Client, cache, kernel=kernel, create=False)
             names = sorted({*connect(self.queue).queues(), *self._config["queues"]}) or ["default"]
-            if self._queue is not None and self._queue not in names:
-                note(f"Note: {unknown('queue', self._queue, names)}")  # no error: a queue that has drained is no more
-            yield [connect(name) for name in (names if self._queue is None else [self._queue])]
+            if self._queues and self.queue not in names:
+                note(f"Note: {unknown('queue', self.queue, names)}")  # no error: a queue that has drained is no more
+            yield [connect(name) for name in self._queues or names]
 
 
 class PastedFile(click.File):
@@ -104,23 +121,25 @@ def _check_modules(_: click.Context, __: click.Parameter, names: tuple[str, ...]
     return names
 
 
-def with_target(command: Callable[..., None]) -> Callable[..., None]:
+def with_target(command: Callable[..., None], *, many_queues: bool = False) -> Callable[..., None]:
     """Add the shared options, and pass them to the command as its first argument, a `Target`."""
 
     @click.option("--cache", metavar="URL", help="Where jobs are stored. [env var: TPLQUEUE_CACHE]")
-    @click.option("--queue", metavar="NAME", help="The queue within the cache.")
+    @click.option("--queue", metavar="NAME", multiple=True, help="The queue within the cache.")
     @click.option(
         "--config", metavar="PATH", help="Read this, not the nearest tplqueue.toml. [env var: TPLQUEUE_CONFIG]"
     )
     @click.option("--setup", metavar="MODULE:FUNCTION", callback=_check_setup, help="Call this before plugins load.")
     @functools.wraps(command)
-    def wrapper(cache: str | None, queue: str | None, config: str | None, setup: str | None, **options: Any) -> None:
+    def wrapper(cache: str | None, queue: tuple[str, ...], config: str | None, setup: str | None, **rest: Any) -> None:
         # An empty --cache is an error later on. It must not fall back, since it is often a variable that was not set.
-        command(Target(load_config(config) | ({} if cache is None else {"cache": cache}), queue, setup), **options)
+        settings = load_config(config) | ({} if cache is None else {"cache": cache})
+        command(Target(settings, tuple(dict.fromkeys(queue)) if many_queues else queue[-1:], setup), **rest)
 
     return wrapper
 
 
+with_target_of_many_queues = functools.partial(with_target, many_queues=True)
 modules_argument = click.argument("modules", nargs=-1, metavar="[MODULE]...", callback=_check_modules)
 modules_option = click.option(
     "--module", "-m", "modules", metavar="MODULE", multiple=True, callback=_check_modules, help="Load this as a plugin."

@@ -65,6 +65,11 @@ def _print_summary(queue: _Queue, now: datetime) -> None:
         slots = "unlimited slots" if worker.slots is None else counted(worker.slots, "slot")
         handled = brief(", ".join(worker.payload_ids)) or "nothing"
         say(f"Worker {worker.pid} on {worker.host}, {slots}: {handled}", indent=2)
+        if worker.stuck:
+            stuck = f"{counted(len(worker.stuck), 'job')} stuck after a timeout or cancel: "
+            say(text(stuck, "red"), brief(", ".join(worker.stuck)), indent=4)
+        for payload_id, why in sorted(worker.broken.items()):
+            say(text(f"Stopped taking {payload_id}: ", "red"), brief(why), indent=4)
     if not counts.workers:
         say(text("No live worker", "yellow" if counts.runs else ""), indent=2)
     for payload_id, count in sorted(counts.unhandled.items()):

@@ -1,47 +1,54 @@
 """`tplqueue worker`."""
 
-import asyncio
-import contextlib
-import logging
-import math
-import multiprocessing
-import os
+import functools
 import sys
-import threading
-import time
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tplqueue import CacheQueue, Kernel, QueueClosed, run_loop
 from tplqueue_adapters._pasted import duration
-from tplqueue_adapters._text import printable
-from tplqueue_adapters.cli._options import Target, modules_argument, with_target
-from tplqueue_adapters.cli._signals import stop_requests
+from tplqueue_adapters.cli._options import Target, modules_argument, with_target_of_many_queues
 from tplqueue_adapters.config import Queues
-from tplqueue_adapters.observers import PrometheusObserver
+from tplqueue_adapters.config._sizes import size
 
-_GRACE = 30.0
-_LAST_WORDS = 2.0  # seconds for exit handlers, when jobs have been left behind
+if TYPE_CHECKING:
+    from tplqueue_adapters.supervisor import Application
 
-log = logging.getLogger("tplqueue.worker")
+
+def _processes(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and int(text) > 0):
+        raise ValueError(f"{text!r} is neither a number from 1 up nor auto")
+    return text if text == "auto" else int(text)
 
 
 @click.command(short_help="Run stored jobs.")
 @modules_argument
-@with_target
-@click.option("--parallelism", metavar="N", type=click.IntRange(1), show_default="8", help="How many jobs run at once.")
+@with_target_of_many_queues
+@click.option("--processes", metavar="N", type=_processes, show_default="1", help="How many, or auto for each core.")
+@click.option("--parallelism", metavar="N", type=click.IntRange(1), show_default="8", help="Slots in each process.")
+@click.option("--max-jobs", metavar="N", type=click.IntRange(1), help="Replace a process after this many jobs.")
+@click.option("--max-memory", metavar="SIZE", type=size, help="Replace a process that outgrows this, such as 500MB.")
+@click.option("--only", metavar="PATTERN", multiple=True, help="Take only the payload ids that match.")
+@click.option("--skip", metavar="PATTERN", multiple=True, help="Leave the payload ids that match.")
 @click.option(
-    "--lease", metavar="DURATION", type=duration, show_default="30", help="How soon a dead worker's jobs are free."
+    "--lease", metavar="DURATION", type=duration, show_default="30", help="How soon a lost worker's jobs are free."
 )
-@click.option("--grace", metavar="DURATION", type=duration, show_default="30", help="Running jobs' time at a stop.")
-@click.option("--until-empty", is_flag=True, help="Exit once the queue has no unfinished run.")
+@click.option(
+    "--grace", metavar="DURATION", type=duration, show_default="30", help="A job's time at a stop, timeout or cancel."
+)
+@click.option("--until-empty", is_flag=True, help="Exit once the queues have no unfinished run.")
 @click.option("--metrics-port", metavar="PORT", type=click.IntRange(0, 65535), help="Serve Prometheus metrics.")
 @click.option("--metrics-host", metavar="HOST", default="127.0.0.1", help="The address to serve them on.")
 def worker(
     target: Target,
     modules: tuple[str, ...],
+    processes: int | str | None,
     parallelism: int | None,
+    max_jobs: int | None,
+    max_memory: int | None,
+    only: tuple[str, ...],
+    skip: tuple[str, ...],
     lease: float | None,
     grace: float | None,
     until_empty: bool,
@@ -50,67 +57,44 @@ def worker(
 ) -> None:
     """Run stored jobs, with the handlers of the installed plugins and of each MODULE, or the configured ones.
 
+    They run in processes that are replaced when they hang, die or leak. --queue, --only and --skip may be repeated.
+
     Ctrl-C or SIGTERM gives running jobs their grace and hands back the rest. A second one hands them back at once.
     """
-    _, kernel = target.cache, target.load(modules)  # a missing cache is reported before a slow import
-    # This does nothing if the application has set up logging itself.
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    flags = {"max_parallelism": parallelism, "lease": lease, "grace": grace}
-    given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+    from tplqueue_adapters.supervisor import Settings, run_worker
+
+    shared = not target.cache.lower().startswith("memory:")
+    overrides = _given(max_parallelism=parallelism, lease=lease, grace=grace)
+    options = target.worker | _given(processes=processes, max_jobs=max_jobs, max_memory=max_memory)
+    addresses = [] if metrics_port is None else [(metrics_host, metrics_port)]
+    if configured := target.take_metrics_server():
+        addresses.append((configured.get("host", "127.0.0.1"), configured["port"]))
+        options |= _given(max_names=configured.get("max_names"))
+    load = functools.partial(_load, target, modules, overrides, only, skip)
+    settings = Settings(load=load, until_empty=until_empty, metrics=tuple(addresses), **options)
+    sys.exit(run_worker(settings, supervised=shared))
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _load(
+    target: Target, modules: tuple[str, ...], overrides: dict[str, Any], only: tuple[str, ...], skip: tuple[str, ...]
+) -> "Application":
+    """Import the application, in each process."""
+    from tplqueue_adapters.supervisor import Application
+
+    def takes(payload_id: str) -> bool:
+        matches = functools.partial(fnmatchcase, payload_id)
+        return any(map(matches, only or ["*"])) and not any(map(matches, skip))
+
+    kernel = target.load(modules)
     queues = Queues(kernel)
-    grace = given["grace"] = queues.options(target.queue, **given).get("grace", _GRACE)
-    queue = queues.cache_queue(target.queue, **given)
-    if metrics_port is not None:
-        metrics = PrometheusObserver(port=metrics_port, host=metrics_host, client=queue.client)
-        queue.subscribe(click.get_current_context().with_resource(metrics))
-    sys.exit(run_loop(_serve(queue, kernel, math.inf if grace is None else grace, until_empty)))
-
-
-async def _serve(queue: CacheQueue, kernel: Kernel, grace: float, until_empty: bool) -> int:
-    with stop_requests() as (first, second):
-        work = asyncio.create_task(_work(queue, kernel, until_empty))
-        if await _ends_before(work, first):
-            work.result()
-            return 0
-        with contextlib.suppress(QueueClosed):
-            queue.pause()
-        log.info("stopping: running jobs have %g s; signal again to hand them back now", grace)
-        deadline = time.monotonic() + grace
-        work.cancel()  # which leaves the queue's block, and so closes it
-        if not await _ends_before(work, second):
-            await queue.aclose(0)
-            await asyncio.wait([work])
-        status = 128 + first.result() if until_empty else 0  # a script must not take a stop for an empty queue
-        if second.done() or time.monotonic() >= deadline:
-            _leave_soon(status)
-        if not work.cancelled():
-            work.result()
-        return status
-
-
-async def _ends_before(work: asyncio.Future[Any], signal: asyncio.Future[Any]) -> bool:
-    await asyncio.wait([work, signal], return_when=asyncio.FIRST_COMPLETED)
-    return work.done()
-
-
-async def _work(queue: CacheQueue, kernel: Kernel, until_empty: bool) -> None:
-    async with queue:
-        if handled := sorted(kernel.handlers()):
-            log.info("working on the queue %r, for %s", queue.name, printable(", ".join(handled)))
-        else:
-            log.warning("working on the queue %r with no handlers; name the module that holds them", queue.name)
-        await (queue.join() if until_empty else queue.wait_closed())
-
-
-def _leave_soon(status: int) -> None:
-    """Python waits at exit for executors' threads and processes, whose jobs now belong to other workers."""
-
-    def leave() -> None:
-        for child in multiprocessing.active_children():
-            child.kill()
-        os._exit(status)
-
-    sys.stdout.flush()
-    timer = threading.Timer(_LAST_WORDS, leave)
-    timer.daemon = True
-    timer.start()
+    return Application(
+        kernel,
+        target.cache,
+        {name: queues.options(name, **overrides) for name in target.queues},
+        lambda name, monitor: queues.cache_queue(name, only=only or None, skip=skip, monitor=monitor, **overrides),
+        takes,
+    )

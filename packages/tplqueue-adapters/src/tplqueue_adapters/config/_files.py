@@ -12,6 +12,7 @@ from typing import Any
 
 from tplqueue.contracts import checked_config
 from tplqueue_adapters._pasted import duration, pasted_path, unquoted
+from tplqueue_adapters.config._sizes import size
 
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///(.*)", re.IGNORECASE)
 _DURATIONS = ("timeout", "lease", "pulse", "grace", "keep_finished", "keep_keys")
@@ -50,6 +51,7 @@ def _load(file: Path) -> dict[str, Any] | None:
                 return None
             table = ours
         _read_durations(table)
+        _read_size(table)
         return _anchored(checked_config(table), file.parent.resolve())
     except OSError as error:
         raise ValueError(f"cannot read the configuration {file}: {error.strerror}") from None
@@ -74,6 +76,15 @@ def _read_durations(table: object) -> None:
                     options[key] = duration(options[key])
                 except ValueError as error:
                     raise ValueError(f"queues.{name}.{key}: {error}") from None
+
+
+def _read_size(table: object) -> None:
+    worker = table.get("worker") if isinstance(table, dict) else None
+    if isinstance(worker, dict) and isinstance(given := worker.get("max_memory"), str | int):
+        try:
+            worker["max_memory"] = size(str(given))
+        except ValueError as error:
+            raise ValueError(f"worker.max_memory: {error}") from None
 
 
 def _store_path(path: str, folder: Path) -> str:

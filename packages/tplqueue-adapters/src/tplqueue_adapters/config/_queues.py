@@ -1,9 +1,10 @@
 """Building the queues that a kernel's configuration names."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from tplqueue import CacheQueue, Client, FifoQueue, Kernel, ParallelQueue
-from tplqueue.contracts import checked_config, unknown
+from tplqueue.contracts import Monitor, checked_config, unknown
 
 _OF_SLOTS = ("max_parallelism", "retry", "timeout")
 
@@ -30,12 +31,22 @@ class Queues:
         """Build a queue that runs graphs in this process. The options that concern a cache have no effect."""
         return self._slots(name, self.options(name, **overrides), (*_OF_SLOTS, "capacity"), paused=paused)
 
-    def cache_queue(self, name: str = "default", *, paused: bool = False, **overrides: Any) -> CacheQueue:
+    def cache_queue(
+        self,
+        name: str = "default",
+        *,
+        paused: bool = False,
+        only: Iterable[str] | None = None,
+        skip: Iterable[str] = (),
+        monitor: Monitor | None = None,
+        **overrides: Any,
+    ) -> CacheQueue:
         """Build a queue on the configured cache."""
         options = self.options(name, **overrides)
         if not (cache := self._kernel.config["cache"]):
             raise ValueError("the configuration names no cache; give it one, as in cache = 'sqlite:///jobs.db'")
         stored = {key: value for key, value in options.items() if key not in (*_OF_SLOTS, "fifo")}
+        stored |= {"only": only, "skip": skip, "monitor": monitor}
         return CacheQueue(cache, self._slots(name, options, _OF_SLOTS), kernel=self._kernel, paused=paused, **stored)
 
     def client(self, name: str = "default", **overrides: Any) -> Client:

@@ -4,11 +4,13 @@ import logging
 import math
 import threading
 from collections.abc import Iterator
+from datetime import datetime
 from time import monotonic
+from typing import Protocol
 
 from prometheus_client.core import GaugeMetricFamily
 
-from tplqueue import CacheError, CacheStatistics, Client
+from tplqueue import CacheError, CacheStatistics
 from tplqueue_adapters.caches import without_migrating
 
 _FRESH = 10.0  # seconds for which a reading serves every scrape
@@ -20,10 +22,19 @@ _STUCK = 30.0  # seconds after which a reading that is still under way counts as
 log = logging.getLogger("tplqueue.metrics")
 
 
+class Readable(Protocol):
+    """The part of a `Client` that the gauges use."""
+
+    @property
+    def queue(self) -> str: ...
+    def statistics(self) -> CacheStatistics: ...
+    def now(self) -> datetime: ...
+
+
 class StoredGauges:
     """A collector that reads the cache only when scraped, on one thread at a time."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Readable) -> None:
         self._client = client
         self._reading: tuple[CacheStatistics, float] | None = None
         self._reader: threading.Thread | None = None
@@ -48,6 +59,8 @@ class StoredGauges:
         yield self._gauge("dead_letters", "Failed runs that wait for a retry or a drop.", counts.dead_letters)
         yield self._gauge("oldest_ready_job_age_seconds", "Age of the oldest job that is next in line.", oldest)
         yield self._gauge("workers", "Live workers.", len(counts.workers))
+        stuck = sum(len(worker.stuck) for worker in counts.workers)
+        yield self._gauge("stuck_jobs", "Jobs that have timed out or been cancelled, and have not returned.", stuck)
 
     def close(self) -> None:
         """Read no more, since that would connect a closed client again."""

@@ -5,6 +5,7 @@ import copy
 import functools
 import logging
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tplqueue import Client, JobEvent, JobStatus
@@ -50,6 +51,8 @@ class PrometheusObserver(Closing):
         self.registry = CollectorRegistry() if registry is None else registry
         self.port: int | None = None
         """The port that is served, which the system has chosen if 0 was asked for."""
+        self.events = 0
+        """How many events it has counted."""
         self._queues, self._names = Names(max_names), Names(max_names)
         self._lock = threading.Lock()
         counter = functools.partial(Counter, namespace="tplqueue", registry=None)
@@ -69,7 +72,7 @@ class PrometheusObserver(Closing):
                 if registry is not None:
                     undo.callback(registry.unregister, collector)
             if port is not None:
-                self._serve(label(host, "host"), port, undo)
+                self.port = undo.enter_context(serving(self.registry, host, port))
             self._undo = undo.pop_all()
 
     def on_event(self, event: JobEvent) -> None:
@@ -82,6 +85,8 @@ class PrometheusObserver(Closing):
             wait.observe(event.waited)
         if event.duration is not None:
             run.observe(event.duration)
+        with self._lock:
+            self.events += 1
 
     def close(self) -> None:
         """Stop serving, and take the metrics out of a registry that was given."""
@@ -94,20 +99,25 @@ class PrometheusObserver(Closing):
         counters[JobStatus.RETRYING] = counters[JobStatus.REQUEUED] = self._retried.labels(*labels)
         return counters, self._wait.labels(*labels), self._run.labels(*labels)
 
-    def _serve(self, host: str, port: int, undo: contextlib.ExitStack) -> None:
-        from prometheus_client import start_http_server
 
-        if type(port) is not int or not 0 <= port <= 65535:
-            raise ValueError(f"port must be a whole number from 0 to 65535, not {port!r}")
-        try:
-            server, thread = start_http_server(port, host, self.registry)
-        except OSError as error:
-            raise ValueError(f"cannot serve metrics on port {port} of {host!r}: {error.strerror}") from error
-        undo.callback(server.server_close)
-        undo.callback(thread.join)
-        undo.callback(server.shutdown)
-        self.port = server.server_port
-        log.info("serving metrics on port %d of %s", self.port, host)
+@contextlib.contextmanager
+def serving(registry: "CollectorRegistry", host: str, port: int) -> Iterator[int]:
+    """Serve a registry over HTTP, and give the port."""
+    from prometheus_client import start_http_server
+
+    if type(port) is not int or not 0 <= port <= 65535:
+        raise ValueError(f"port must be a whole number from 0 to 65535, not {port!r}")
+    try:
+        server, thread = start_http_server(port, label(host, "host"), registry)
+    except OSError as error:
+        raise ValueError(f"cannot serve metrics on port {port} of {host!r}: {error.strerror}") from error
+    log.info("serving metrics on port %d of %s", server.server_port, host)
+    try:
+        yield server.server_port
+    finally:
+        server.shutdown()
+        thread.join()
+        server.server_close()
 
 
 _sharing = threading.Lock()

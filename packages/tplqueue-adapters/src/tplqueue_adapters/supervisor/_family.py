@@ -1,0 +1,57 @@
+"""Ending a process with all that it has started, and reaping orphans."""
+
+import contextlib
+import os
+import time
+from collections.abc import Collection
+
+import psutil
+
+MARK = "TPLQUEUE_PROCESS"
+"""An environment variable that differs for each worker process. Its descendants keep it even as orphans."""
+_PATIENCE = 0.5
+
+
+def kill_family(mark: str, root: psutil.Process | None = None) -> None:
+    """Kill `root`, whatever bears its mark, and their descendants. Each is stopped first, so that it starts no more."""
+    family: set[psutil.Process] = set()
+    found = {root} if root else _relatives(mark, family)
+    while found:
+        for process in found:
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+        family |= found
+        found = _relatives(mark, family)
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + _PATIENCE
+    while any(map(_is_alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def _relatives(mark: str, family: Collection[psutil.Process]) -> set[psutil.Process]:
+    pids, found, born = {process.pid for process in family}, set(), psutil.Process().create_time()
+    for pid in set(psutil.pids()) - pids:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if process.create_time() >= born and (process.ppid() in pids or process.environ().get(MARK) == mark):
+                # multiprocessing's tracker ends by itself, once it has freed what the others leave.
+                found |= set() if "multiprocessing.resource_tracker" in " ".join(process.cmdline()) else {process}
+    return found
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def reap_orphans(own: Collection[int]) -> None:
+    """As a container's first process, collect the ended children that are not in `own`."""
+    with contextlib.suppress(ChildProcessError):
+        while os.getpid() == 1 and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+            if ended.si_pid in own:
+                return
+            os.waitpid(ended.si_pid, 0)

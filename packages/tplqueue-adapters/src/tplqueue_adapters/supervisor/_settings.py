@@ -1,0 +1,67 @@
+"""What a worker is asked to run, and how."""
+
+import contextlib
+import logging
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from tplqueue import CacheQueue, Kernel
+from tplqueue.contracts import Monitor
+
+
+@attrs.frozen
+class Application:
+    """What a process finds once it has imported the user's code."""
+
+    kernel: Kernel
+    cache: str = attrs.field(repr=False)
+    """The cache's URL."""
+    queues: Mapping[str, Mapping[str, Any]]
+    """The options that are set for each queue to work on. The supervisor goes by their `lease` and `grace`."""
+    build: Callable[[str, Monitor], CacheQueue]
+    """Builds the queue of that name, with those options and that monitor."""
+    takes: Callable[[str], bool] = lambda _: True
+    """Whether those queues take a payload id that the kernel has a handler for. It is only for the log."""
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """How to run a worker."""
+
+    load: Callable[[], Application]
+    """Imports the application. It is pickled, and each process calls it outside any event loop."""
+    processes: int | str = 1
+    """A number, or `"auto"` for one on each core."""
+    max_jobs: int | None = None
+    max_memory: int | None = None
+    until_empty: bool = False
+    metrics: tuple[tuple[str, int], ...] = ()
+    """The hosts and ports on which to serve metrics."""
+    max_names: int = 100
+    """How many job names the metrics tell apart."""
+
+    def count_processes(self) -> int:
+        """Return how many processes are to take jobs."""
+        return self.processes if isinstance(self.processes, int) else _cores()
+
+    def status_after(self, signal_number: int) -> int:
+        """Return the exit status of a worker that was stopped. A script must not take a stop for an empty queue."""
+        return 128 + signal_number if self.until_empty else 0
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # a container's quota, which is "max" if it has none
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text(encoding="ascii").split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def start_logging() -> None:
+    """Log to standard error, unless the application has set up logging itself."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
