@@ -1,20 +1,23 @@
-"""A web service that takes documents, and extracts the text of their pages in the background."""
+"""A web service that takes its tenants' documents, and has a rate-limited API read their pages."""
 
 import asyncio
 import os
+import urllib.request
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Query, Request
 from fastapi.responses import JSONResponse
 
-from tplqueue import CacheQueue, DataJob, Failure, JobStatus, Kernel, ParallelQueue, RunNotFound, handler
+from tplqueue import CacheQueue, DataJob, Failure, JobStatus, Kernel, ParallelQueue, Rate, RunNotFound, handler
 
 DATA = Path("ingested").resolve()
+OCR_URL = os.environ.get("OCR_URL", "http://127.0.0.1:8001")
+OCR_RATE = Rate("ocr", int(os.environ.get("OCR_RATE", "10")), per=1)
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class Summarize:
 
 
 def extract_text(page: bytes) -> str:
-    """Put your PDF parser or OCR here."""
-    return page.decode()
+    with urllib.request.urlopen(OCR_URL, page, timeout=30) as response:
+        return str(response.read(), "utf-8")
 
 
 @handler
@@ -52,7 +55,7 @@ def split(payload: Split) -> DataJob[Any]:
     return DataJob(Summarize()).after(*pages, allow_failure=True)
 
 
-@handler
+@handler(limits=[OCR_RATE])  # for all workers together
 def read_page(page: Page) -> int:
     """A job may run twice, and writing the same file again is harmless."""
     with (DATA / page.document / "upload").open("rb") as upload:
@@ -99,9 +102,9 @@ def save(content: bytes) -> str:
 
 
 @app.post("/runs", status_code=202)
-async def upload(request: Request) -> dict[str, str]:
+async def upload(request: Request, tenant: Annotated[str, Query(pattern=r"^[\w-]{1,100}$")]) -> dict[str, str]:
     document = await asyncio.to_thread(save, await request.body())
-    run = await queue.enqueue(Split(document))
+    run = await queue.enqueue(Split(document), group=tenant)  # its pages inherit the group, and groups take turns
     return {"id": run.id, "document": document}
 
 
