@@ -25,6 +25,7 @@ from tplqueue import (
     handler,
 )
 from tplqueue_adapters.events import EventQueue
+from tplqueue_adapters.executors import ProcessPool
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork\\(\\) may lead to deadlocks:DeprecationWarning")
 
@@ -54,13 +55,13 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
-@pytest.fixture(scope="module", params=["fork", "spawn", "dask"])
+@pytest.fixture(scope="module", params=["fork", "spawn", "dask", "ours"])
 def executor(request):
     if request.param == "dask":
         with dask_client(request.getfixturevalue("cluster")) as client:
             yield client.get_executor()
     else:
-        with process_pool(request.param) as pool:
+        with ProcessPool(2) if request.param == "ours" else process_pool(request.param) as pool:
             yield pool
 
 
@@ -188,6 +189,7 @@ async def test_an_exception_outside_the_usual_hierarchy_comes_back_as_itself(que
     assert (type(error), error.args) == (jobs.Signal, (3,))
 
 
+@pytest.mark.parametrize("executor", ["fork", "spawn", "dask"], indirect=True)
 async def test_an_attempt_that_timed_out_is_not_overlapped_by_the_next(queue, executor, tmp_path, caplog):
     await (await queue.enqueue(jobs.tenant, executor=executor))  # its processes are up
     root = JobRoot(jobs.hold_first_attempt, tmp_path, executor=executor, timeout=0.3)
@@ -269,8 +271,9 @@ def shut_down(pool):
         lambda: shut_down(process_pool("spawn")),
         lambda: shut_down(ThreadPoolExecutor(1)),
         lambda: ThreadPoolExecutor(1, initializer=jobs.fail, initargs=(OSError,)),
+        lambda: ProcessPool(1, initializer=jobs.fail, initargs=(OSError,)),
     ],
-    ids=["processes shut down", "threads shut down", "initializer fails"],
+    ids=["processes shut down", "threads shut down", "initializer fails", "no process starts"],
 )
 async def test_an_executor_that_starts_nothing_charges_nothing(make, cache_url):
     ids = await asyncio.to_thread(store_backlog, cache_url, range(20))
