@@ -78,9 +78,10 @@ class Process(subprocess.Popen):
 
     def crash(self):
         """Kill it, and wait until the processes of a `tplqueue worker` have followed."""
+        children = psutil.Process(self.pid).children() if self.poll() is None else []
         self.kill()
         self.wait()
-        wait_until(lambda: not any(map(is_alive, self.worker_pids)))
+        wait_until(lambda: not any(is_alive(child.pid) for child in children if child.pid in self.worker_pids))
 
 
 class Fleet:
