@@ -178,6 +178,14 @@ def test_a_queues_durations_may_have_units():
         load_config()
 
 
+def test_a_rates_period_may_have_units():
+    save('[limits.api]\nrate = 600\nper = "1m"')
+    assert load_config()["limits"] == {"api": {"rate": 600, "per": 60}}
+    save('[limits.api]\nrate = 600\nper = "1 month"')
+    with pytest.raises(ValueError, match=r"limits\.api\.per.*'1 month'"):
+        load_config()
+
+
 def test_a_table_that_was_copied_from_pyproject_is_read():
     save("[tool.tplqueue.queues.mail]\ncapacity = 2")
     assert load_config()["queues"] == {"mail": {"capacity": 2}}

@@ -15,7 +15,7 @@ from tplqueue_adapters._pasted import duration, pasted_path, unquoted
 from tplqueue_adapters.config._sizes import size
 
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///(.*)", re.IGNORECASE)
-_DURATIONS = ("timeout", "lease", "pulse", "grace", "keep_finished", "keep_keys")
+_DURATIONS = {"queues": ("timeout", "lease", "pulse", "grace", "keep_finished", "keep_keys"), "limits": ("per",)}
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
@@ -68,14 +68,15 @@ def _number(text: str) -> float | None:
 
 def _read_durations(table: object) -> None:
     """Turn the likes of "5m" into seconds. Whatever has the wrong shape is left for `checked_config` to name."""
-    queues = table.get("queues") if isinstance(table, dict) else None
-    for name, options in queues.items() if isinstance(queues, dict) else ():
-        for key in _DURATIONS:
-            if isinstance(options, dict) and isinstance(options.get(key), str):
-                try:
-                    options[key] = duration(options[key])
-                except ValueError as error:
-                    raise ValueError(f"queues.{name}.{key}: {error}") from None
+    for section, keys in _DURATIONS.items():
+        entries = table.get(section) if isinstance(table, dict) else None
+        for name, options in entries.items() if isinstance(entries, dict) else ():
+            for key in keys:
+                if isinstance(options, dict) and isinstance(options.get(key), str):
+                    try:
+                        options[key] = duration(options[key])
+                    except ValueError as error:
+                        raise ValueError(f"{section}.{name}.{key}: {error}") from None
 
 
 def _read_size(table: object) -> None:
