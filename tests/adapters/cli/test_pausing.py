@@ -17,6 +17,7 @@ def test_a_pause_shows_with_the_command_that_ends_it(cache_url, tplqueue, client
     paused = tplqueue("pause", *what)
     assert paused.stdout.startswith("Paused") and not paused.stderr
     assert "paused already" in tplqueue("pause", *what).stdout
+    assert f"Paused: {STEP if what else 'the whole queue'}" in tplqueue("status").stdout
     shown = lines(tplqueue("show", run_id))
     assert any(line.endswith("| paused") for line in shown)
     (command,) = [line.partition("until: tplqueue ")[2] for line in shown if "is paused" in line]
@@ -53,5 +54,6 @@ async def test_show_names_the_group_and_the_limit(store, tplqueue, client):
     async with worker_on(store, App().step, config=config):
         await eventually(lambda: client.jobs(run_id)[0].limit and not client.statistics().running)
         shown = tplqueue("show", run_id).stdout
+        assert "The limit api holds back 1 job" in tplqueue("status").stdout
         assert json.loads(tplqueue("status", "--json").stdout)["queues"][0]["limits"][0]["waiting"] == 1
     assert "group north" in shown and "waits for the limit api" in shown

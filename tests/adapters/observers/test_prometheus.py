@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 
 from tests.adapters.observers.helpers import HOSTILE, Scrape, event, run_mixed_graph
-from tests.stored.helpers import Orphan, Troubled, root, worker_on
+from tests.stored.helpers import App, Orphan, Troubled, eventually, root, worker_on
 from tplqueue import Client, Kernel, PluginError
 from tplqueue_adapters.observers import PrometheusObserver, _gauges
 
@@ -132,6 +132,19 @@ def test_gauges_show_the_stored_queue_by_the_caches_clock(cache, clock):
     names = ("cache_up", "stored_runs", "unhandled_jobs", "dead_letters", "workers")
     assert [value(name, queue="default") for name in names] == [1, 3, 2, 0, 0]
     assert 500 <= value("oldest_ready_job_age_seconds") < 620
+
+
+async def test_gauges_name_the_limit_that_holds_jobs_back_and_the_pauses(cache, clock):
+    app, client = App(), Client(cache)
+    gate, config = app.gate("a"), {"limits": {"db": {"concurrency": 1, "payload_ids": ["*"]}}}
+    client.enqueue_many([root("a") for _ in range(3)])
+    client.pause(Orphan.payload_id)
+    async with worker_on(cache, app.step, config=config):
+        await eventually(lambda: gate.calls and any(each.waiting for each in client.statistics().limits))
+        with PrometheusObserver(client=client) as observer:
+            value = scrape(observer)
+    assert [value(f"limit_{state}_jobs", limit="db") for state in ("waiting", "running")] == [2, 1]
+    assert (value("queue_paused"), value("payload_paused", payload_id=Orphan.payload_id)) == (0, 1)
 
 
 @pytest.mark.parametrize(("call_takes", "fresh_for"), [(0, 10), (0.5, 20), (10, 60)])

@@ -74,13 +74,20 @@ def _print_summary(queue: _Queue, now: datetime) -> None:
         say(text("No live worker", "yellow" if counts.runs else ""), indent=2)
     for payload_id, count in sorted(counts.unhandled.items()):
         say(text(f"No live worker handles {payload_id} ({counted(count, 'job')} ready)", "yellow"), indent=2)
+    if paused := ["the whole queue"] * counts.queue_paused + list(counts.paused_payloads):
+        say(text(f"Paused: {', '.join(paused)}", "yellow"), indent=2)
+    for each in counts.limits:
+        if each.waiting:
+            say(f"The limit {each.limit.name} holds back {counted(each.waiting, 'job')}", indent=2)
     if run := queue.last_failure:
         say(text(f"Last failure, {span(run.finished_at, now)} ago: ", "red"), cause(run), indent=2)
     say()
 
 
 def _row(run: RunSummary, now: datetime) -> list[object]:
-    colour = "yellow" if run.waits_for == "handler" else {"running": "cyan", "failed": "red"}.get(run.state, "")
+    colour = (
+        "yellow" if run.waits_for in ("handler", "pause") else {"running": "cyan", "failed": "red"}.get(run.state, "")
+    )
     state = text(f"waits: {run.waits_for}" if run.waits_for else run.state, colour)
     size = f" ({run.jobs:,} jobs)" if run.jobs > 1 else ""
     return [run.id, state, span(run.finished_at or run.enqueued_at, now), brief(run.name, 80) + size]

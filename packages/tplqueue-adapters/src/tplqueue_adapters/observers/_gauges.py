@@ -10,7 +10,7 @@ from typing import Protocol
 
 from prometheus_client.core import GaugeMetricFamily
 
-from tplqueue import CacheError, CacheStatistics
+from tplqueue import CacheError, CacheStatistics, Concurrency
 from tplqueue_adapters.caches import without_migrating
 
 _FRESH = 10.0  # seconds for which a reading serves every scrape
@@ -59,8 +59,24 @@ class StoredGauges:
         yield self._gauge("dead_letters", "Failed runs that wait for a retry or a drop.", counts.dead_letters)
         yield self._gauge("oldest_ready_job_age_seconds", "Age of the oldest job that is next in line.", oldest)
         yield self._gauge("workers", "Live workers.", len(counts.workers))
+        yield from self._flow_control(counts)
         stuck = sum(len(worker.stuck) for worker in counts.workers)
         yield self._gauge("stuck_jobs", "Jobs that have timed out or been cancelled, and have not returned.", stuck)
+
+    def _flow_control(self, counts: CacheStatistics) -> Iterator[GaugeMetricFamily]:
+        yield self._gauge("queue_paused", "Whether the whole queue is paused.", counts.queue_paused)
+        paused = dict.fromkeys(counts.paused_payloads, 1)
+        yield self._gauges("payload_paused", "1 for each paused payload id.", "payload_id", paused)
+        waiting = {each.limit.name: each.waiting for each in counts.limits}
+        yield self._gauges("limit_waiting_jobs", "Ready jobs that a limit holds back.", "limit", waiting)
+        held = {each.limit.name: each.running for each in counts.limits if isinstance(each.limit, Concurrency)}
+        yield self._gauges("limit_running_jobs", "Jobs of all queues that hold a limit's permits.", "limit", held)
+
+    def _gauges(self, name: str, meaning: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:
+        gauges = GaugeMetricFamily(f"tplqueue_{name}", meaning, labels=["queue", label])
+        for key, value in values.items():
+            gauges.add_metric([self._client.queue, key], value)
+        return gauges
 
     def close(self) -> None:
         """Read no more, since that would connect a closed client again."""
