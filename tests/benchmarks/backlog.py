@@ -27,11 +27,12 @@ class Turns:
     timed_jobs: int
     cushion: int
     other_handlers: list = attrs.field(factory=list)
+    client_options: dict = attrs.field(factory=dict)
     enqueued: int = 0
     ran: list = attrs.field(factory=list)
 
     def __call__(self):
-        with Client(self.url) as client:
+        with Client(self.url, **self.client_options) as client:
             self.enqueue(client, len(self.ran) + self.cushion - self.enqueued)
             start = time.perf_counter()
             self.enqueue(client, self.timed_jobs)

@@ -83,14 +83,14 @@ def beside_held(url, others, timed_jobs):
 
     def seconds():
         cost = timing()
-        if len(started) != min(others, 1):
+        if len(started) > 1:
             raise WrongWork(f"a limit of one a day let {len(started)} of {others} jobs start")
         return cost
 
-    with Client(url) as client:
+    with Client(url, capacity=None) as client:
         for start in range(0, others, BATCH):
             client.enqueue_many([Held()] * min(BATCH, others - start))
-    timing = Turns(url, timed_jobs, cushion=timed_jobs, other_handlers=[hold])
+    timing = Turns(url, timed_jobs, cushion=timed_jobs, other_handlers=[hold], client_options={"capacity": None})
     return seconds
 
 

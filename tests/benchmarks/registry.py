@@ -40,8 +40,6 @@ REAL_WORK = {
 }
 """The headline: a database across a network, jobs that take time, and data of real size."""
 
-FLOW_CONTROL = {"rates": rates.rates, "turns": flow.turns, "held-back": flow.held_back, "flow-cost": flow.flow_cost}
-
 BENCHMARKS = {
     **REAL_WORK,
     "coroutines": noop.coroutines,
@@ -63,7 +61,10 @@ BENCHMARKS = {
     "stored-growth": stored_growth.stored_growth,
     "backlog": backlog.backlog,
     "flat": flat.flat,
-    **FLOW_CONTROL,
+    "rates": rates.rates,
+    "turns": flow.turns,
+    "held-back": flow.held_back,
+    "flow-cost": flow.flow_cost,
 }
 
 DISTRIBUTIONS = (

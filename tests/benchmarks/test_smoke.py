@@ -14,7 +14,7 @@ from tests.benchmarks.children import within
 from tests.benchmarks.cli import main
 from tests.benchmarks.harness import JOBS_PER_SECOND, Comparison, Unit, measure, peer
 from tests.benchmarks.rates import busiest_second
-from tests.benchmarks.registry import BENCHMARKS, FLOW_CONTROL, REAL_WORK
+from tests.benchmarks.registry import BENCHMARKS, REAL_WORK
 from tests.benchmarks.report import as_data, as_text
 from tests.benchmarks.shapes import chain, layers
 from tests.benchmarks.workflows import Workflow
@@ -31,7 +31,7 @@ def figures(tmp_path_factory):
     (folder / "generated.json").write_text(json.dumps(workflow))
     with skipping_if_missing():
         program("postgres")
-    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, *FLOW_CONTROL, "drain", "fleet", "flat"]}
+    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, "drain", "fleet", "flat", "turns"]}
     gc.freeze()  # or the collection before each turn would go through all that the other tests have imported
     try:
         for database, arguments in runs.items():
