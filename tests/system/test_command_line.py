@@ -34,7 +34,8 @@ def test_the_script_imports_from_the_current_folder_and_calls_setup_first_and_ou
         "    early = 'tplqueue_adapters.retry.plugin' not in sys.modules\n"
         "    asyncio.run(asyncio.sleep(0))\n"
     )
-    (fleet.folder / "shop.py").write_text(f"import boot\nassert boot.early\nfrom {JOBS} import on_a_thread\n")
+    checks = "assert boot.early\nassert os.environ['TPLQUEUE_SETUP'] == 'boot:setup'"  # a ProcessPool repeats it
+    (fleet.folder / "shop.py").write_text(f"import boot, os\n{checks}\nfrom {JOBS} import on_a_thread\n")
     run = fleet.client.enqueue(Step("job"))
     worker = fleet.spawn(SCRIPT, "worker", "shop", "--setup", "boot:setup", "--until-empty")
     assert worker.exit_status() == 0
@@ -71,6 +72,11 @@ def test_a_handler_that_cannot_be_supplied_stops_the_worker_before_any_job_runs(
         ("wroker", 2, "wroker"),
         ("--cache memory:// worker", 2, "--cache"),
         ("worker --cache memory:// --parallelism 0", 2, "--parallelism"),
+        ("worker --cache memory:// --processes 0", 2, "neither a number from 1 up nor auto"),
+        ("worker --cache memory:// --max-memory 500", 2, "give a unit"),
+        ("worker --cache memory:// --max-memory lots", 2, "not a size"),
+        ("worker --cache sqlite:///jobs.db --only=", 1, "blank"),
+        ("worker --cache sqlite:///jobs.db absent_module", 1, "'absent_module' failed to import"),
         ("worker --cache memory:// --lease soon", 2, "--lease"),
         ("worker --cache memory:// --lease 0", 1, "lease must be"),
         ("worker --cache memory:// --grace nan", 1, "grace must be"),

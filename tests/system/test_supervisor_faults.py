@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 
 import psutil
@@ -215,3 +216,29 @@ def test_a_cache_that_only_a_plugin_offers_is_supervised_without_importing_the_p
     assert "timed out" in failure_of(local, hung)
     assert worker.pid not in {entry.pid for entry in local.journal.entries("import")}
     wait_until(lambda: scrape(worker)("dead_letters") == 1)
+
+
+def test_when_several_timeouts_pass_under_a_held_gil_only_the_holder_is_charged_in_the_end(fleet):
+    neighbour, hung = fleet.client.enqueue_many([Step("neighbour", "go"), Do("hold_the_gil", "hold")], timeout=2)
+    fleet.start(*MODULES, grace=0, lease=FOR_EVER)
+    wait_until(lambda: len(fleet.journal.entries("start")) == 2)
+    fleet.open_gate("hold")
+    wait_until(lambda: fleet.journal.entries("holding"))
+    (fleet.folder / "hold").unlink()
+    wait_until(lambda: len(starts(fleet, "neighbour")) == 2)
+    fleet.open_gate("go")
+    fleet.client.result(neighbour, PATIENCE)
+    fleet.open_gate("hold")
+    assert "timed out" in failure_of(fleet, hung)
+    assert fleet.client.jobs(neighbour)[0].attempts == 1
+
+
+def test_a_worker_starts_and_stops_while_its_cache_is_out_of_reach(local):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"postgresql://nobody@127.0.0.1:{unused.getsockname()[1]}/jobs"
+        worker = local.start(cache=url, processes=2, grace=0, metrics_port=0)
+        wait_until(lambda: len(worker.worker_pids) == 2)
+        assert scrape(worker)("cache_up") == 0
+        worker.terminate()
+        assert worker.exit_status() == 0

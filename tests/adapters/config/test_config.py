@@ -201,3 +201,19 @@ def test_a_sqlite_path_may_be_quoted_or_start_at_home(folder, monkeypatch):
     Path("~/jobs.db").touch()
     with pytest.raises(ValueError, match="could mean"):
         load_config()
+
+
+@pytest.mark.parametrize(
+    ("written", "size"),
+    [("'500MB'", 500_000_000), ("'1.5 GiB'", 3 * 2**29), ("'512m'", 2**29), ("2000000", 2_000_000), ("inf", None)],
+)
+def test_a_workers_memory_may_have_a_unit(written, size):
+    save(f"[worker]\nprocesses = 'auto'\nmax_memory = {written}")
+    assert load_config()["worker"] == {"processes": "auto", "max_memory": size}
+
+
+@pytest.mark.parametrize("line", ["processes = 0", "processes = 'all'", "max_jobs = 1.5", "max_memory = 500"])
+def test_a_bad_worker_option_is_refused_by_name(line):
+    save(f"[worker]\n{line}")
+    with pytest.raises(ValueError, match=rf"worker\.{line.split()[0]}"):
+        load_config()

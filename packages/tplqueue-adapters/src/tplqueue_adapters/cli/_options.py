@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -106,6 +107,9 @@ def _call(name: str) -> None:
         pkgutil.resolve_name(name)()
     except Exception as error:
         raise PluginError(f"--setup {name} failed: {type(error).__name__}: {error}") from error
+    from tplqueue_adapters.executors._process import SETUP_VARIABLE
+
+    os.environ[SETUP_VARIABLE] = name  # for a ProcessPool's processes to repeat
 
 
 def _check_setup(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
