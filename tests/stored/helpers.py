@@ -59,6 +59,7 @@ class App:
     def __init__(self):
         self.calls = []
         self.attempts = defaultdict(list)
+        self.inputs = defaultdict(list)
         self.broken = set()
         self.gates = {}
         self.returns = {}
@@ -74,6 +75,7 @@ class App:
         label, attempt = payload.label, current_job().attempt
         self.calls.append(label)
         self.attempts[label].append(attempt)
+        self.inputs[label].append(inputs)
         if label in self.gates:
             await self.gates[label].hold()
         if attempt <= payload.fails or label in self.broken:

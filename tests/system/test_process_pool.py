@@ -244,8 +244,7 @@ sys.exit(os.wait()[1] or jobs.pool.submit(os.getpid).result() != parents)"""
         assert program.wait() == 0
 
 
-def test_a_workers_job_repeats_its_setup_reports_progress_and_outlives_ctrl_c(fleet, tmp_path, monkeypatch):
-    monkeypatch.setenv("TPLQUEUE_SETUP", "tests.system.pool_setup:setup")
+def test_a_workers_job_repeats_its_setup_reports_progress_and_outlives_ctrl_c(fleet, tmp_path):
     run_id = fleet.client.enqueue(jobs.Wait(tmp_path))
     worker = fleet.start("tests.system.pool_jobs", setup="tests.system.pool_setup:setup")
     pids = announced(tmp_path)

@@ -80,7 +80,7 @@ async def test_added_options_and_kinds_of_marks_break_no_process(cache_url, clie
     [
         ("ALTER TABLE jobs DROP COLUMN swept", "swept"),
         ("DROP INDEX jobs_timed", "jobs_timed"),
-        ("UPDATE store SET shape = replace(shape, 'jobs_ready:', 'jobs_ready:0')", "jobs_ready"),
+        ("UPDATE store SET shape = replace(shape, 'jobs_next:', 'jobs_next:0')", "jobs_next"),
     ],
 )
 def test_a_store_of_an_interim_shape_is_refused_with_what_it_lacks(cache_url, client, change, named):

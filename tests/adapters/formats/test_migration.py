@@ -148,7 +148,8 @@ def test_a_migration_that_is_killed_before_its_commit_changes_nothing_and_can_be
 
 
 PRIVILEGES = """
-    SELECT concat_ws(' ', oid, relowner, relacl, reloptions) FROM pg_class WHERE relnamespace = 'tplqueue'::regnamespace
+    SELECT concat_ws(' ', oid, relowner, relacl, reloptions) FROM pg_class
+    WHERE relnamespace = 'tplqueue'::regnamespace AND relkind <> 'i'
     UNION ALL SELECT concat_ws(' ', oid, proowner, proacl) FROM pg_proc WHERE pronamespace = 'tplqueue'::regnamespace
 """
 

@@ -73,6 +73,10 @@ def timed(queue: str, stage: str) -> bytes:
     return b"T" + digest(queue, stage)
 
 
+def expiring_runs(queue: str) -> bytes:
+    return b"X" + digest(queue)
+
+
 def lane(queue: str, name: str) -> bytes:
     return b"L" + digest(queue, name)
 
@@ -92,6 +96,8 @@ def indexes(row: JobRow) -> list[bytes]:
             entries.append(delayed(row.queue) + integer(-row.priority) + moment(row.due_at))
     if row.number == 0 and row.finished_at is None and row.lane is not None:
         entries.append(lane(row.queue, row.lane) + bytes([not row.has_turn]) + integer(row.sequence))
+    if row.number == 0 and row.finished_at is None and row.expires_at is not None:
+        entries.append(expiring_runs(row.queue) + moment(row.expires_at))
     return [entry + job(row.run_id, row.number) for entry in entries]
 
 

@@ -88,8 +88,8 @@ class LmdbTransaction(Transaction):
     def delete(self, keys: Sequence[JobKey]) -> None:
         self._replace(self.get(keys, lock=True), [])
         for key in keys:
-            for part in ("payload", "edges", "result", "error"):
-                self._txn.delete(k.blob((*key, part)))
+            for blob, _ in list(self._scan(k.blob((*key, "")))):
+                self._txn.delete(blob)
 
     def _replace(self, old: Sequence[JobRow], new: Sequence[JobRow]) -> None:
         """Every change of rows comes through here, to keep the indexes and the counts in step."""
@@ -185,6 +185,9 @@ class LmdbTransaction(Transaction):
     ) -> list[JobRow]:
         ranges = (self._scan(k.timed(queue, stage), until, back=latest) for stage in stages)
         return [row for entries in ranges for row in self._follow(entries, limit)]
+
+    def expiring(self, queue: str, until: float | None, limit: int) -> list[JobRow]:
+        return self._follow(self._scan(k.expiring_runs(queue), until), limit)
 
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         return [row for lane in lanes for row in self._follow(self._scan(k.lane(queue, lane)), 1)]

@@ -33,8 +33,10 @@ from tplqueue.contracts.errors import (
     QueueFull,
     RunNotFound,
     SerializationError,
+    Snooze,
     StoredError,
     TplqueueError,
+    UnknownField,
 )
 from tplqueue.contracts.retry import NoRetry, Retry, RetryPolicy
 from tplqueue.contracts.status import JobStatus
@@ -85,10 +87,12 @@ __all__ = [
     "RunNotFound",
     "RunSummary",
     "SerializationError",
+    "Snooze",
     "Statistics",
     "StoredError",
     "Subscription",
     "TplqueueError",
+    "UnknownField",
     "WorkerInfo",
     "WorkerLeases",
     "current_job",

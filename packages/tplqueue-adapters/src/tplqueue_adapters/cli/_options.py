@@ -103,6 +103,7 @@ class PastedFile(click.File):
 
 
 def _call(name: str) -> None:
+    os.environ["TPLQUEUE_SETUP"] = name  # for the processes of a pool to repeat
     try:
         pkgutil.resolve_name(name)()
     except Exception as error:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from tplqueue import SerializationError
+from tplqueue import SerializationError, UnknownField
 from tplqueue.contracts import MOST_BYTES
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.serializers._codec.compare import require_same
-from tplqueue_adapters.serializers._codec.refusal import TOO_BIG, Refusal, name_of
+from tplqueue_adapters.serializers._codec.refusal import TOO_BIG, Refusal, Surplus, name_of
 from tplqueue_adapters.serializers._codec.registry import Shapes
 from tplqueue_adapters.serializers._codec.shape import StoredAsOf, new_trail
 
@@ -43,7 +43,8 @@ class TypedSerializer:
 
 def _explain(verb: str, kind: Any, error: Exception) -> SerializationError:
     refusal = Refusal.of(error)
-    return SerializationError(printable(f"Cannot {verb} {name_of(kind)}{refusal.path}: {refusal}"))
+    error_class = UnknownField if verb == "load" and isinstance(refusal, Surplus) else SerializationError
+    return error_class(printable(f"Cannot {verb} {name_of(kind)}{refusal.path}: {refusal}"))
 
 
 def _cause(error: Exception) -> BaseException | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Self
 
 import attrs
@@ -19,6 +20,8 @@ class FakeJob:
     root_id: str = "run"
     queue: str = "default"
     attempt: int = 1
+    snoozes: int = attrs.field(default=0, kw_only=True)
+    enqueued_at: datetime = attrs.field(factory=lambda: datetime.now(UTC), kw_only=True)
     cancelled: bool = False
     headers: Mapping[str, str] = attrs.field(factory=dict)
     reports: list[Progress] = attrs.field(factory=list, init=False)

@@ -1,24 +1,28 @@
 """The blocking way to look at stored runs and act on them."""
 
+import asyncio
 import contextlib
 import math
 import operator
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tplqueue._client import queries
 from tplqueue._client.info import CacheStatistics, JobInfo, RunInfo, RunState, RunSummary
-from tplqueue._client.store import Store, find_root, not_found
+from tplqueue._client.store import Store, canonical_id, find_root, not_found
 from tplqueue._dispatch.deadlock import refuse_to_wait_if
 from tplqueue._graph import rules
-from tplqueue._ledger.outcomes import name_of, read_outcomes, status_of
+from tplqueue._ledger.outcomes import read_outcomes, status_of
 from tplqueue._ledger.pauses import set_pause
 from tplqueue._ledger.transitions import DEAD_STAGES, Ledger
+from tplqueue._ledger.waiting import wake, wake_request
 from tplqueue.contracts.errors import RunNotFound
-from tplqueue.contracts.rows import JobRow, Stage
+from tplqueue.contracts.rows import JobRow, NewRun, Stage
 from tplqueue.contracts.values import Duration, limit, time_left
+
+T = TypeVar("T")
 
 _ALL = 2**62
 _BETWEEN_BATCHES = 0.02  # for other writers, where there is one lock
@@ -77,7 +81,7 @@ class Admin:
             if outcome.row.stage is Stage.SUCCEEDED:
                 return self._store.decode(outcome)
             if outcome.row.stage is Stage.CANCELLED:
-                raise rules.cancellation(name_of(outcome.row))
+                raise outcome.failure().error
             if outcome.row.finished_at is not None:
                 raise rules.job_failed(outcome.failure())
             if (left := deadline - time.monotonic()) <= 0:
@@ -86,30 +90,54 @@ class Admin:
             pause = min(pause * 1.5, 0.1)
             time.sleep(min(pause, left))
 
-    @contextlib.contextmanager
-    def _ledger(self, run_id: str) -> Iterator[tuple[Ledger, JobRow]]:
-        with self._store.transaction() as transaction:
-            seen = find_root(transaction, run_id)
-            ledger = Ledger(transaction, seen.queue)
+    def _act(self, run_id: str, change: Callable[[Ledger, JobRow], T]) -> tuple[T, JobRow]:
+        """Change a locked run, in whichever queue it is, and return the answer with its root."""
+
+        def on_root(ledger: Ledger) -> tuple[T, JobRow]:
+            seen = find_root(ledger.transaction, run_id)
+            ledger.queue = seen.queue
             ledger.lock([seen])
-            if (seen.run_id, 0) not in ledger.rows:
+            if (root := ledger.rows.get((seen.run_id, 0))) is None:
                 raise not_found(run_id)
-            yield ledger, ledger.rows[seen.run_id, 0]
-            ledger.settle()
-            ledger.finish()
-        if self._store.on_commit is not None and ledger.queue == self.queue:
-            self._store.on_commit(ledger)
+            return change(ledger, root), root
+
+        return self._store.act(on_root)
 
     def cancel(self, run_id: str) -> bool:
         """Cancel a run, wherever its jobs are. Return False if it has already ended."""
-        with self._ledger(run_id) as (ledger, root):
-            was_unfinished = ledger.cancel(root.run_id, _TAKEOVER)
+        was_unfinished, root = self._act(run_id, _cancel)
         with contextlib.suppress(RunNotFound):
             while root.stage is Stage.CANCELLING:
                 time.sleep(_BETWEEN_BATCHES)
-                with self._ledger(run_id) as (ledger, root):
-                    ledger.cancel(root.run_id, _TAKEOVER)
+                _, root = self._act(run_id, _cancel)
         return was_unfinished
+
+    def wake(self, run_id: str, *, connection: object = None) -> bool:
+        """End a run's delay, snoozes and retry waits now. Return False if it has already ended.
+
+        A job that is running has its next snooze ended at once. With `connection` this joins the caller's transaction,
+        and a worker applies it after the commit.
+        """
+        if connection is None:
+            return self._act(run_id, wake)[0]
+        if (request := self._wake_request(run_id)) is not None:
+            self._store.cache.insert([request], connection)
+        return request is not None
+
+    async def awake(self, run_id: str, *, connection: object = None) -> bool:
+        """Do `wake` without blocking the event loop. `connection` is an async one."""
+        if connection is None:
+            return await asyncio.to_thread(self.wake, run_id)
+        if (request := await asyncio.to_thread(self._wake_request, run_id)) is not None:
+            await self._store.cache.insert_async([request], connection)
+        return request is not None
+
+    def _wake_request(self, run_id: str) -> NewRun | None:
+        with self._store.transaction() as transaction:  # which does not see a run that the caller has just enqueued
+            roots = transaction.get([(run_id := canonical_id(run_id), 0)], lock=False)
+        if roots and roots[0].finished_at is not None:
+            return None
+        return wake_request(roots[0].queue if roots else self.queue, run_id)
 
     def runs(self, state: RunState, limit: int = 50) -> list[RunSummary]:
         """List the queue's runs in one state: ended ones newest first, and the others oldest first.
@@ -127,13 +155,11 @@ class Admin:
 
     def retry(self, run_id: str) -> None:
         """Run a dead letter's failed and skipped jobs again, with fresh budgets, at the back of its lane."""
-        with self._ledger(run_id) as (ledger, root):
-            ledger.retry(_dead(root))
+        self._act(run_id, lambda ledger, root: ledger.retry(_dead(root)))
 
     def drop(self, run_id: str) -> None:
         """Delete a dead letter, and free its key."""
-        with self._ledger(run_id) as (ledger, root):
-            ledger.drop(_dead(root))
+        self._act(run_id, lambda ledger, root: ledger.drop(_dead(root)))
 
     def pause(self, payload_id: str | None = None) -> bool:
         """Have no worker start the queue's jobs, or those of one payload id. Return False if that was so already."""
@@ -157,6 +183,10 @@ class Admin:
 
 
 store_of: Callable[[Admin], Store] = operator.attrgetter("_store")
+
+
+def _cancel(ledger: Ledger, root: JobRow) -> bool:
+    return ledger.cancel(root.run_id, _TAKEOVER)
 
 
 def _bound(value: int | None) -> int | None:

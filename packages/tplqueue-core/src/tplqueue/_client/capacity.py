@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tplqueue._ledger.encoding import options_of
 from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.errors import QueueFull
 from tplqueue.contracts.rows import NewRun
@@ -37,10 +38,16 @@ class Capacity:
             room = max(0, self.most - transaction.count_runs(self._queue, self.most))
             needed = len(runs)
             if needed > room:
-                keys = [run.key for run in runs if run.key is not None]
+                keys = [options_of(run.rows[0])["key"] for run in runs if run.key is not None or replaces(run)]
                 needed -= len(keys) - sum(not transaction.marks(self._queue, "key", key) for key in set(keys))
         self._allowance = max(0, room - needed) // _SHARE
         if needed > room:
             raise QueueFull(
                 f"queue {self._queue!r} has room for {room:,} more runs, not {needed:,}: its capacity is {self.most:,}"
             )
+
+
+def replaces(run: NewRun) -> bool:
+    """Whether a run is to take the place of the one that has its key."""
+    root = run.rows[0]
+    return root.held and options_of(root).get("if_exists") == "replace"

@@ -59,6 +59,7 @@ class Client(Admin):
         """Store a graph, or a bare payload, and return its run's id. It is on disk when this returns.
 
         If its `key` is taken, the first run's id is returned, or with `if_exists="raise"` `DuplicateKey` is raised.
+        With `if_exists="replace"` a run that has the key and has not started is cancelled for this one.
         With `connection` it joins the caller's transaction instead. A `cursor` moves in the same transaction, or else
         `CursorMoved` is raised and nothing is stored.
         """
@@ -85,7 +86,7 @@ class Client(Admin):
         if connection is not None and (cursor is not None or token is not None):
             raise ValueError("connection= cannot go with cursor= or token=, which act outside the caller's transaction")
         store = self._store
-        with prepare(store, roots, if_exists, token, options) as submission:
+        with prepare(store, roots, if_exists, token, options, connection is not None) as submission:
             stored = insert(store, submission.runs, not in_job_of(store.identity), connection, cursor)
         ids = submission.conclude(stored, committed=connection is None)
         if token is not None:
@@ -108,7 +109,7 @@ class Client(Admin):
     ) -> list[str]:
         """Do `enqueue_many` without blocking the event loop."""
         store, bounded = self._store, not in_job_of(self._store.identity)
-        with await aprepare(store, roots, if_exists, None, options) as submission:
+        with await aprepare(store, roots, if_exists, None, options, connection is not None) as submission:
             runs = submission.runs
             if connection is None or not runs:
                 stored = await asyncio.to_thread(insert, store, runs, bounded)

@@ -12,7 +12,9 @@ from tplqueue._graph.rules import Failure
 from tplqueue._observe.events import Progress
 from tplqueue.contracts.status import JobStatus
 
-Obstacle: TypeAlias = Literal["dependency", "lane", "delay", "handler", "pause", "limit", "slot"]
+Obstacle: TypeAlias = Literal[
+    "dependency", "lane", "delay", "snooze", "unknown field", "handler", "pause", "limit", "slot"
+]
 RunState: TypeAlias = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 
 
@@ -31,6 +33,7 @@ class JobInfo:
     """The ids of the jobs that it waits for, the one that it returned included, as far as they are listed with it."""
     waits_for: Obstacle | None
     """What keeps it from running. `"handler"` means that no live worker has one for its payload."""
+    snoozes: int = 0
     limit: str | None = None
     """The name of the limit, if it waits for one."""
     group: str | None = None
@@ -66,6 +69,11 @@ class RunInfo:
     lane: str | None
     group: str | None = None
     priority: int
+    cancel_reason: str | None = None
+    """`"expired"`, `"replaced"` or `"duplicate"`, if it was cancelled though nobody asked for that."""
+    successor: str | None = None
+    """The id of the run that replaced it, or that held its key."""
+    expires_at: datetime | None = None
     key: str | None
     enqueued_at: datetime
     finished_at: datetime | None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from tplqueue._client.info import LimitInfo, Obstacle, WorkerInfo
 from tplqueue._graph.permits import UNGROUPED
 from tplqueue._ledger.limit_state import LimitState
+from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.pauses import read_pauses
 from tplqueue._ledger.transitions import HELD_STAGES
 from tplqueue.contracts.cache import Transaction
@@ -42,7 +43,7 @@ class Obstacles:
         if root.held:
             return "delay" if root.stage is Stage.DELAYED else "lane"
         if row.stage is Stage.DELAYED:
-            return "delay"
+            return notes_of(row).get("delayed_by") or "delay"
         if self.pauses.stop(row.payload_id):
             return "pause"
         if row.payload_id not in self.handled:

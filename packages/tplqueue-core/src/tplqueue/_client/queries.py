@@ -13,6 +13,7 @@ from tplqueue._client.obstacles import Obstacles
 from tplqueue._graph import rules
 from tplqueue._graph.job import moment
 from tplqueue._ledger.encoding import edges_of, options_of, read_edges
+from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.outcomes import name_of, status_at, status_of, unpack_error
 from tplqueue._ledger.ready import Finder
 from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES
@@ -96,6 +97,9 @@ def run_info(transaction: Transaction, root: JobRow) -> RunInfo:
         errors=tuple(unpack_error(errors[key]) for key in failed if key in errors),
         lane=root.lane,
         group=root.group,
+        cancel_reason=notes_of(root).get("reason"),
+        successor=notes_of(root).get("successor"),
+        expires_at=moment(root.expires_at and min(root.expires_at, _LATEST)),
         priority=root.priority,
         key=options_of(root).get("key"),
         enqueued_at=datetime.fromtimestamp(root.enqueued_at, UTC),
@@ -125,10 +129,11 @@ def job_infos(transaction: Transaction, root: JobRow, rows: Sequence[JobRow]) ->
                 waits_for=obstacle,
                 limit=obstacles.limit_on(row) if obstacle == "limit" else None,
                 group=row.group,
+                snoozes=notes_of(row).get("snoozes", 0),
                 progress=_progress(row),
                 error=None if error is None else unpack_error(error),
                 enqueued_at=datetime.fromtimestamp(row.enqueued_at, UTC),
-                due_at=_due(root if root.held else row) if obstacle == "delay" else None,
+                due_at=_due(root if root.held else row) if obstacle in ("delay", "snooze", "unknown field") else None,
                 started_at=moment(row.started_at),
                 finished_at=moment(row.finished_at),
             )
@@ -142,7 +147,10 @@ def _due(row: JobRow) -> datetime | None:
 
 def _has_error(row: JobRow) -> bool:
     own = row.source is None and row.replacement is None
-    return own and (row.stage is Stage.FAILED or (row.attempts + row.losses > 0 and row.finished_at is None))
+    return own and (
+        row.stage is Stage.FAILED
+        or ((row.attempts + row.losses > 0 or "unreadable_since" in notes_of(row)) and row.finished_at is None)
+    )
 
 
 def _progress(row: JobRow) -> Progress | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from tplqueue._client.capacity import Capacity
@@ -13,9 +13,11 @@ from tplqueue._ledger.transitions import Ledger
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Cache, Transaction
 from tplqueue.contracts.current import CurrentJob
-from tplqueue.contracts.errors import RunNotFound
+from tplqueue.contracts.errors import Conflict, RunNotFound
 from tplqueue.contracts.rows import JobRow
 from tplqueue.contracts.values import Duration, label, optional_limit, seconds
+
+T = TypeVar("T")
 
 
 class Store:
@@ -61,6 +63,20 @@ class Store:
     def transaction(self) -> AbstractContextManager[Transaction]:
         return self.opened().transaction()
 
+    def act(self, change: Callable[[Ledger], T]) -> T:
+        """Make a change through a ledger, in a transaction of its own. It is made again if a key changes hands."""
+        while True:
+            try:
+                with self.transaction() as transaction:
+                    answer = change(ledger := Ledger(transaction, self.queue))
+                    ledger.settle()
+                    ledger.finish()
+            except Conflict:
+                continue
+            if self.on_commit is not None and ledger.queue == self.queue:
+                self.on_commit(ledger)
+            return answer
+
     def close(self) -> None:
         if self._owns_cache:
             self.is_open = False
@@ -81,14 +97,20 @@ class Store:
 
 
 def find_root(transaction: Transaction, run_id: str) -> JobRow:
-    """Fetch a run's root, by its id as that may be pasted or come out of a UUID column."""
+    """Fetch a run's root."""
+    if not (rows := transaction.get([(canonical_id(run_id), 0)], lock=False)):
+        raise not_found(run_id)
+    return rows[0]
+
+
+def canonical_id(run_id: str) -> str:
+    """Return a run's id as it is stored, from how it may be pasted or come out of a UUID column."""
     if not isinstance(run_id, str | UUID):
         raise TypeError(f"a run's id is a string, not {run_id!r}")
     digits = str(run_id).strip().strip("'\"`").replace("-", "").lower()
-    rows = transaction.get([(digits, 0)], lock=False) if digits.isascii() and digits.isalnum() else []
-    if not rows:
+    if not (digits.isascii() and digits.isalnum()):
         raise not_found(run_id)
-    return rows[0]
+    return digits
 
 
 def not_found(run_id: str) -> RunNotFound:

@@ -3,29 +3,34 @@
 import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias
 
 import attrs
 
+from tplqueue._client.capacity import replaces
 from tplqueue._client.info import CursorMove
 from tplqueue._client.store import Store
 from tplqueue._dispatch.deadlock import running_job
 from tplqueue._frontend.token import CancelToken, check_token
 from tplqueue._graph.data import root_of
 from tplqueue._graph.expand import check_inner_root
+from tplqueue._graph.follow_up import follow_up_of
 from tplqueue._graph.identity import OWNERSHIP
 from tplqueue._graph.node import Node
-from tplqueue._graph.options import checked
-from tplqueue._ledger.encoding import described, is_large, pack, refuse_owned, storable_jobs, to_rows
-from tplqueue._ledger.transitions import enter
+from tplqueue._graph.options import checked, merged
+from tplqueue._ledger.encoding import described, is_large, pack, refuse_owned, storable_jobs, to_rows, within_limit
+from tplqueue._ledger.follow_ups import encode_follow_up
+from tplqueue._ledger.transitions import Ledger, enter
+from tplqueue._ledger.waiting import arrive, concerned_by
 from tplqueue._plugins.kernel import registry_of
 from tplqueue.contracts.cache import Transaction, insert_runs
 from tplqueue.contracts.errors import CursorMoved, QueueFull
-from tplqueue.contracts.rows import BlobKey, NewRun
+from tplqueue.contracts.rows import BlobKey, NewRun, Stage
 from tplqueue.contracts.status import NEW, JobStatus
 from tplqueue.contracts.values import label, plain
 
-IfExists: TypeAlias = Literal["return", "raise"]
+IfExists: TypeAlias = Literal["return", "raise", "replace"]
 
 
 @attrs.define
@@ -76,33 +81,54 @@ class Submission:
 
 
 def prepare(
-    store: Store, roots: Iterable[object], if_exists: IfExists, token: CancelToken | None, options: Mapping[str, Any]
+    store: Store,
+    roots: Iterable[object],
+    if_exists: IfExists,
+    token: CancelToken | None,
+    options: Mapping[str, Any],
+    only_inserts: bool = False,
 ) -> Submission:
-    """Check, claim and encode graphs. If one is refused, all are left as they were."""
+    """Check, claim and encode graphs, for a caller's transaction if `only_inserts`. If one is refused, none changes."""
     check_token(token)
-    if if_exists not in ("return", "raise"):
-        raise ValueError(f"if_exists must be 'return' or 'raise', not {if_exists!r}")
+    if if_exists not in ("return", "raise", "replace"):
+        raise ValueError(f"if_exists must be 'return', 'raise' or 'replace', not {if_exists!r}")
     overrides, seen = checked(options, root=True) | store.forced if options else store.forced, set()
     with Submission([]) as submission:
         for root in map(root_of, roots):
             submission.graphs.append(graph := Graph(root))
             if root not in seen:
                 seen.add(root)
-                merged = root.options | overrides
-                graph.nodes = _claim(root, merged, store)
+                run_options = merged(root.options, overrides) if root.options or overrides else {}
+                graph.nodes = _claim(root, run_options, store)
+                if run_options or if_exists == "replace":
+                    _settle_key(run_options, if_exists, only_inserts)
                 if graph.nodes:
-                    graph.run = _encode(graph.nodes, merged, store, token is not None and token.cancelled)
+                    headers = registry_of(store.kernel).headers(store.queue)
+                    graph.run = _encode(graph.nodes, run_options, headers, store, token is not None and token.cancelled)
                     graph.run.exclusive = if_exists == "raise"
     return submission
 
 
-async def aprepare(
-    store: Store, roots: Iterable[object], if_exists: IfExists, token: CancelToken | None, options: Mapping[str, Any]
-) -> Submission:
+def _settle_key(options: dict[str, Any], if_exists: IfExists, only_inserts: bool) -> None:
+    """Check the options about a key. Where the insert cannot take it, leave `if_exists` for the run's arrival."""
+    if if_exists == "replace":
+        if "key" not in options:
+            raise ValueError("if_exists='replace' replaces the run that has the same key, so it needs key=")
+        if options.setdefault("key_until", "started") != "started":
+            raise ValueError("if_exists='replace' replaces only a run that has not started, so key_until is 'started'")
+    elif "max_delay" in options:
+        raise ValueError("max_delay= bounds how long replacements put a run off, so it needs if_exists='replace'")
+    if if_exists == "replace" or (only_inserts and options.get("key_until") == "started"):
+        if if_exists == "raise":
+            raise ValueError("with connection=, a key_until='started' key is taken after the commit, too late to raise")
+        options["if_exists"] = if_exists
+
+
+async def aprepare(store: Store, roots: Iterable[object], *how: Any) -> Submission:
     """Do `prepare`, on a thread if it would hold up the event loop."""
     if not is_large(roots := list(roots)):
-        return prepare(store, roots, if_exists, token, options)
-    preparing = asyncio.create_task(asyncio.to_thread(prepare, store, roots, if_exists, token, options))
+        return prepare(store, roots, *how)
+    preparing = asyncio.create_task(asyncio.to_thread(prepare, store, roots, *how))
     try:
         return await asyncio.shield(preparing)
     except asyncio.CancelledError:
@@ -136,19 +162,35 @@ def _release_unconfirmed(root: Node) -> None:
             nodes += node.dependencies
 
 
-def _encode(nodes: Sequence[Node], options: dict[str, Any], store: Store, cancelled: bool) -> NewRun:
+def _encode(
+    nodes: Sequence[Node], options: dict[str, Any], headers: dict[str, str], store: Store, cancelled: bool
+) -> NewRun:
     shared: dict[str, Any] = {}
-    if headers := registry_of(store.kernel).headers(store.queue):
+    if headers := headers | options.get("headers", {}):
         shared["headers"] = headers
     if "retry" in options:
         shared["run_retry"] = described(options.pop("retry"), store.kernel)
+    if options.get("key_until") == "started":  # whichever job is leased first frees it
+        shared |= {"key": options["key"], "key_until": "started"}
+    if isinstance(options.get("expires"), datetime):
+        options["expires_at"] = options.pop("expires").timestamp()
+    if "at" in options:
+        options["at"] = options["at"].timestamp()
+    if "on_failure" in options:
+        options["follow_up"] = True
     packed = pack(nodes, store.kernel, store.serializer, shared, options)
     for node, job in zip(nodes, packed, strict=True):
         store.classes[job.payload_id] = type(node.args[0])
     blobs: dict[BlobKey, bytes] = {}
+    if "on_failure" in options:
+        top = follow_up_of(options["on_failure"])
+        inherited = {"group": options["group"]} if "group" in options else {}
+        follow_up = _encode(storable_jobs(top), inherited | top.options | store.forced, headers, store, False)
+        blobs[packed[0].id, 0, "follow-up"] = within_limit(encode_follow_up(follow_up), "follow-up", nodes[0].name)
     run = (packed[0].id, store.queue, store.serializer, options.get("lane"), options.get("priority", 0), 0, 0)
-    enter(rows := to_rows(packed, run, blobs), options.get("delay"), cancelled)
-    return NewRun(rows, blobs, options.get("key"), store.keep_keys)
+    enter(rows := to_rows(packed, run, blobs), options, cancelled)
+    key = None if "if_exists" in options else options.get("key")
+    return NewRun(rows, blobs, key, None if "key_until" in options else store.keep_keys)
 
 
 def insert(
@@ -158,12 +200,23 @@ def insert(
     cache = store.opened()
     if bounded and not store.capacity.spend(runs):
         find_room(store, runs)
-    if cursor is None:
+    replacing = [run.rows[0] for run in runs if replaces(run)] if connection is None else []
+    if cursor is None and not replacing:
         return cache.insert(runs, connection) if runs else []
-    with cache.transaction() as transaction:
-        if not move_cursor(transaction, store.queue, cursor):
+
+    def act(ledger: Ledger) -> list[str]:
+        if cursor is not None and not move_cursor(ledger.transaction, store.queue, cursor):
             raise CursorMoved(f"the cursor {cursor.name!r} no longer holds {cursor.old!r}")
-        return insert_runs(transaction, runs) if runs else []
+        if replacing:
+            ledger.lock([*replacing, *concerned_by(ledger, replacing)])
+        ids = insert_runs(ledger.transaction, runs) if runs else []
+        ledger.load((root.run_id, 0) for root in replacing)
+        for root in replacing:
+            if (stored := ledger.rows[root.run_id, 0]).stage is Stage.ARRIVED:
+                arrive(ledger, stored)
+        return ids
+
+    return store.act(act)
 
 
 def find_room(store: Store, runs: Sequence[NewRun]) -> None:

@@ -6,12 +6,14 @@ import inspect
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextvars import Context, ContextVar
+from datetime import UTC, datetime
 from time import perf_counter, time
 from typing import Any, Protocol
 
 from tplqueue._dispatch.offload import Call, Offload, around
-from tplqueue._dispatch.source import Failed, Outcome, Runnable, Source, Stopped, Succeeded
+from tplqueue._dispatch.source import Failed, Outcome, Runnable, Snoozed, Source, Stopped, Succeeded
 from tplqueue._graph.identity import QueueIdentity
+from tplqueue._graph.rules import snooze_in
 from tplqueue._observe.events import Progress
 from tplqueue._observe.hub import Hub, Logger
 from tplqueue.contracts.current import CURRENT, checked_progress
@@ -50,8 +52,8 @@ class Attempt:
     """What `current_job()` returns inside a job, and the means to stop that job."""
 
     __slots__ = (
-        "_coroutine", "_entered", "_failure", "_offload", "_reported", "_stopped", "_task", "_timer", "attempt",
-        "host", "job", "over", "owner", "retries",
+        "_back_off", "_coroutine", "_entered", "_failure", "_offload", "_reported", "_stopped", "_task", "_timer",
+        "attempt", "host", "job", "over", "owner", "retries",
     )  # fmt: skip
 
     def __init__(self, host: Host, job: Runnable, retries: int) -> None:
@@ -88,6 +90,14 @@ class Attempt:
         return self.owner.headers
 
     @property
+    def enqueued_at(self) -> datetime:
+        return datetime.fromtimestamp(self.owner.enqueued_at, UTC)
+
+    @property
+    def snoozes(self) -> int:
+        return self.job.snoozes
+
+    @property
     def cancelled(self) -> bool:
         return self._stopped or self.owner.cancelled
 
@@ -113,6 +123,20 @@ class Attempt:
         self.over, self._task = True, None
         self.host.end(self, Stopped())
 
+    async def _wait_out(self, delay: float) -> None:
+        try:
+            async with asyncio.timeout(None) as self._back_off:
+                await BACK_OFF.get(asyncio.sleep)(delay)
+        except TimeoutError:
+            pass
+        finally:
+            del self._back_off
+
+    def wake(self) -> None:
+        """End the wait of an immediate retry."""
+        if hasattr(self, "_back_off") and not self._back_off.expired():
+            self._back_off.reschedule(0)
+
     async def run(self, delay: float | None) -> None:
         """Wait out the delay of an immediate retry, run the body, and hand the outcome to the host."""
         host, job, owner = self.host, self.job, self.owner
@@ -122,7 +146,7 @@ class Attempt:
         value = error = began = None
         try:
             if delay is not None and not self.cancelled:
-                await BACK_OFF.get(asyncio.sleep)(delay)
+                await self._wait_out(delay)
             if job.lacks_data:
                 await host.source.fetch(job)
             if not (host.paused or self._stopped or owner.cancelled):
@@ -158,8 +182,11 @@ class Attempt:
             error = self._failure
         if owner.cancelled or (error is None and duration is None):
             host.end(self, Stopped(duration))
+        elif error is None:
+            host.end(self, Succeeded(value, duration or 0.0))
         else:
-            host.end(self, Failed(error, duration) if error is not None else Succeeded(value, duration or 0.0))
+            snooze = snooze_in(error)
+            host.end(self, Failed(error, duration) if snooze is None else Snoozed(snooze.seconds, duration))
         if error is not None and isinstance(error, KeyboardInterrupt):
             raise error
 

@@ -108,7 +108,14 @@ def pickle_call(
     """Pickle `run(fn, args, middleware, job)`. If that cannot be done, the call fails with the culprit's name."""
     pickler = _pickler_of(executor)
     detached = DetachedJob(
-        id=job.id, name=job.name, root_id=job.root_id, queue=job.queue, attempt=job.attempt, headers=dict(job.headers)
+        id=job.id,
+        name=job.name,
+        root_id=job.root_id,
+        queue=job.queue,
+        attempt=job.attempt,
+        snoozes=job.snoozes,
+        enqueued_at=job.enqueued_at,
+        headers=dict(job.headers),
     )
     try:
         pickled = _dumps(pickler, (functools.partial(run, fn, args, middleware), detached))

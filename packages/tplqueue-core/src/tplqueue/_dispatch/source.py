@@ -26,6 +26,8 @@ class Scope(Protocol):
     def context(self) -> Context: ...
     @property
     def headers(self) -> Mapping[str, str]: ...
+    @property
+    def enqueued_at(self) -> float: ...
 
 
 class Runnable(Subject, Protocol):
@@ -34,6 +36,8 @@ class Runnable(Subject, Protocol):
     @property
     def owner(self) -> Scope: ...
 
+    @property
+    def snoozes(self) -> int: ...
     @property
     def limits(self) -> Sequence[object]: ...
     @property
@@ -70,7 +74,15 @@ class Stopped:
     duration: float | None = None
 
 
-Outcome: TypeAlias = Succeeded | Failed | Stopped
+@attrs.define(weakref_slot=False)
+class Snoozed:
+    """The body asked to be run again later, and its attempt does not count."""
+
+    delay: float
+    duration: float | None
+
+
+Outcome: TypeAlias = Succeeded | Failed | Snoozed | Stopped
 
 
 class Source(Protocol):

@@ -44,6 +44,7 @@ class BlockingRun(concurrent.futures.Future[T]):
     def __init__(self, run: Run[T]) -> None:
         super().__init__()
         self._run = run
+        self._cancellation = JobCancelled()
 
     @property
     def id(self) -> str:
@@ -59,6 +60,10 @@ class BlockingRun(concurrent.futures.Future[T]):
         """Cancel the run, even while it is running. Return False if it has ended in some other way."""
         return self._run.cancel() or self.status is JobStatus.CANCELLED
 
+    def wake(self) -> bool:
+        """End the run's delay, snoozes and retry waits now. Return False if it has ended."""
+        return self._run.wake()
+
     def running(self) -> bool:
         """Whether the run has started and not ended."""
         return self.status is JobStatus.RUNNING
@@ -69,6 +74,12 @@ class BlockingRun(concurrent.futures.Future[T]):
             raise error
         return super().result()
 
+    def set_cancelled(self, cancellation: JobCancelled) -> None:
+        """Mark it done by a cancel, as `set_result` does by a result. Only its queue calls this."""
+        self._cancellation = cancellation
+        super().cancel()
+        self.set_running_or_notify_cancel()
+
     def exception(self, timeout: float | None = None) -> BaseException | None:
         """Wait for the run to end, and return its `JobFailed` if it has one."""
         if not self.status.finished:
@@ -76,15 +87,15 @@ class BlockingRun(concurrent.futures.Future[T]):
         try:
             return super().exception(timeout)
         except concurrent.futures.CancelledError:
-            raise _Cancelled(f"run {self.id} was cancelled") from None
+            why = self._cancellation
+            raise _Cancelled(str(why), why.reason, why.successor) from None
 
 
 async def _follow(future: BlockingRun[T], run: Run[T]) -> None:
     try:
         result = await run
-    except JobCancelled:
-        concurrent.futures.Future.cancel(future)
-        future.set_running_or_notify_cancel()
+    except JobCancelled as cancellation:
+        future.set_cancelled(cancellation)
     except asyncio.CancelledError:
         future.set_exception(QueueClosed("the queue was interrupted before the run ended"))
     except Exception as error:

@@ -51,6 +51,13 @@ class Run(Generic[T_co]):
         """Cancel the jobs that the run owns, from any thread. Return False if none is unfinished."""
         return False  # as it is for a root that another root's run owns
 
+    def wake(self) -> bool:
+        """End the run's delay, snoozes and retry waits now, from any thread. Return False if it has ended.
+
+        A job that is running has its next snooze ended at once.
+        """
+        return False
+
     def _check_wait(self) -> None:
         refuse_to_wait_if(in_job_of(self._root.queue))
 

@@ -155,7 +155,8 @@ MAY_HOLD_JOBS = (Job, list, tuple)
 class JobRoot(Job[T_co]):
     """The last job of a graph, and the one to enqueue. Its outcome is the run's.
 
-    It also takes the options of the whole run: `lane`, `priority`, `delay` and, for a cache queue, `key`.
+    It also takes the options of the whole run: `lane`, `priority`, `delay` or `at`, `expires`, `headers`, `on_failure`
+    and, for a cache queue, `key`, `key_until` and `max_delay`.
     """
 
     __slots__ = ()

@@ -1,6 +1,7 @@
 """A job as core sees it. `Job` is the user's handle on one."""
 
 import asyncio
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -48,6 +49,7 @@ class Node:
         "queue",
         "rank",
         "replacement",
+        "snoozes",
         "started_at",
         "status",
         "tolerated",
@@ -77,7 +79,7 @@ class Node:
         self.is_root = is_root
         self.is_data = is_data
         self.status = NEW
-        self.attempts = 0
+        self.attempts = self.snoozes = 0
         self.group = ""
         self.limits: tuple[Limit, ...] = ()
         self.dependencies: dict[Node, Any] = _NONE
@@ -144,7 +146,7 @@ class Node:
     def as_input(self) -> Any:
         """Return what a dependent gets from this finished job: its result or a `Failure`."""
         if self.status is JobStatus.CANCELLED:
-            return Failure(self.id, self.name, rules.cancellation(self.name))
+            return self.outcome or Failure(self.id, self.name, rules.cancellation(self.name))
         return self.outcome
 
     def result(self) -> Any:
@@ -152,7 +154,7 @@ class Node:
         if (status := self.status) is JobStatus.SUCCEEDED:
             return self.outcome
         if status is JobStatus.CANCELLED:
-            raise rules.cancellation(self.name)
+            raise copy.copy(self.as_input().error)
         if status.finished:
             raise rules.job_failed(self.outcome)
         advice = "its outcome is kept in the cache, so ask its run" if status is JobStatus.STORED else "await its run"

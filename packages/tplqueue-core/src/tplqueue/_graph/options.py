@@ -1,8 +1,10 @@
 """The options of jobs and roots, and their checks."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, TypedDict
+from datetime import datetime
+from typing import Any, Literal, TypedDict
 
 from tplqueue._graph.limits import Limit, checked_limits
 from tplqueue.contracts.retry import RetrySpec
@@ -11,6 +13,7 @@ from tplqueue.contracts.values import Duration, label, plain, seconds, time_left
 DEFAULT_LANE = "default"
 _PRIORITIES = range(-(2**31) + 1, 2**31)
 _LONGEST_NAME = 10_000
+_LONGEST_HEADERS = 65_536
 
 
 class JobOptions(TypedDict, total=False):
@@ -30,7 +33,13 @@ class RootOptions(JobOptions, total=False):
     lane: str | None
     priority: int | None
     delay: Duration | None
+    at: datetime | None
+    expires: Duration | datetime | None
     key: str | None
+    key_until: Literal["started", "finished"] | None
+    max_delay: Duration | None
+    on_failure: object
+    headers: Mapping[str, str] | None
 
 
 def _name(value: str) -> str:
@@ -66,6 +75,28 @@ def _priority(value: int) -> int:
     return int(value)
 
 
+def _moment(value: datetime, what: str) -> datetime:
+    if not isinstance(value, datetime):
+        raise TypeError(f"{what} must be a datetime, not {value!r}")
+    if value.utcoffset() is None:
+        raise ValueError(f"{what} needs a time zone, as datetime.now(UTC) has, since {value} is another time in each")
+    return value
+
+
+def _key_until(value: str) -> str:
+    if value not in ("started", "finished"):
+        raise ValueError(f"key_until must be 'started' or 'finished', not {value!r}")
+    return plain(value)
+
+
+def _headers(value: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(value, Mapping) or not all(isinstance(text, str) for item in value.items() for text in item):
+        raise TypeError(f"headers must map strings to strings, not {value!r:.200}")
+    if (size := sum(len(name) + len(text) for name, text in value.items())) > _LONGEST_HEADERS:
+        raise ValueError(f"headers must fit in {_LONGEST_HEADERS:,} characters, but have {size:,}")
+    return {plain(name): plain(text) for name, text in value.items()}
+
+
 _JOB: dict[str, Callable[[Any], Any]] = {
     "name": _name,
     "retry": _retry,
@@ -78,7 +109,13 @@ _ROOT = _JOB | {
     "lane": lambda value: label(value, "lane"),
     "priority": _priority,
     "delay": lambda value: time_left(value, "delay"),
+    "at": lambda value: _moment(value, "at"),
+    "expires": lambda value: _moment(value, "expires") if isinstance(value, datetime) else time_left(value, "expires"),
     "key": lambda value: label(value, "key"),
+    "key_until": _key_until,
+    "max_delay": lambda value: seconds(value, "max_delay"),
+    "on_failure": lambda value: value,
+    "headers": _headers,
 }
 RUN_OPTIONS = frozenset(_ROOT.keys() - _JOB.keys())
 """Those that are about a whole run, and not about running its root."""
@@ -93,4 +130,30 @@ def checked(options: Mapping[str, Any], *, root: bool) -> dict[str, Any]:
         if name not in checks:
             advice = "pass the function's own keyword arguments with functools.partial"
             raise TypeError(f"{unknown('job option', name, checks)} ({advice})")
-    return {name: checks[name](value) for name, value in options.items() if value is not None}
+    given = {name: checks[name](value) for name, value in options.items() if value is not None}
+    if "at" in given and "delay" in given:
+        raise ValueError("at= and delay= both say when the run starts; give one")
+    return given
+
+
+def merged(own: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a run's options, from its root's and its enqueue's, or raise if together they make no sense."""
+    replaced = ("at", "delay") if "at" in overrides or "delay" in overrides else ()
+    options = {**{name: value for name, value in own.items() if name not in replaced}, **overrides}
+    if "headers" in own:
+        options["headers"] = own["headers"] | options["headers"]
+    if "key_until" in options and "key" not in options:
+        raise ValueError("key_until= says when a key is free again, so it needs key=")
+    expires, start = options.get("expires"), options.get("at", options.get("delay", 0))
+    if (
+        expires is not None
+        and (wait := seconds_until(start)) > 0
+        and (expires == start or seconds_until(expires) < wait)
+    ):
+        raise ValueError(f"the run would expire ({expires}) before it may start ({start}); both count from the enqueue")
+    return options
+
+
+def seconds_until(when: float | datetime) -> float:
+    """Return how far away a checked `at` or `expires` is."""
+    return when.timestamp() - time.time() if isinstance(when, datetime) else when

@@ -2,7 +2,7 @@
 
 import attrs
 
-from tplqueue.contracts.errors import GraphError, JobCancelled, JobFailed, PermanentError, SerializationError
+from tplqueue.contracts.errors import GraphError, JobCancelled, JobFailed, PermanentError, SerializationError, Snooze
 from tplqueue.contracts.retry import Retry, RetryPolicy
 from tplqueue.contracts.status import JobStatus
 
@@ -57,9 +57,22 @@ def run_status(root: JobStatus) -> JobStatus:
     return JobStatus.FAILED if root is JobStatus.SKIPPED else root
 
 
-def cancellation(name: str) -> JobCancelled:
+def cancellation(name: str, reason: str | None = None, successor: str | None = None) -> JobCancelled:
     """Build the exception that stands for a cancelled job."""
-    return JobCancelled(f"job {name!r} was cancelled")
+    why = {
+        "expired": ": its run expired before it started",
+        "replaced": f": its run was replaced by {successor}",
+        "duplicate": f": its key was held by {successor}",
+    }
+    return JobCancelled(f"job {name!r} was cancelled{why.get(reason or '', '')}", reason, successor)
+
+
+def snooze_in(error: BaseException) -> Snooze | None:
+    """Return the snooze that an exception is, or the shortest of those that are all there is in a task group's."""
+    if isinstance(error, BaseExceptionGroup):
+        inner = [snooze for snooze in map(snooze_in, error.exceptions) if snooze is not None]
+        return min(inner, key=lambda snooze: snooze.seconds) if len(inner) == len(error.exceptions) else None
+    return error if isinstance(error, Snooze) else None
 
 
 def job_failed(failure: Failure) -> JobFailed:

@@ -22,6 +22,18 @@ from tplqueue.contracts.rows import BlobKey, JobRow, Stage
 from tplqueue.contracts.serializer import MOST_BYTES
 
 MOST_JOBS = 1_000_000
+_STORED_OPTIONS = (
+    "timeout",
+    "delay",
+    "at",
+    "expires",
+    "expires_at",
+    "key",
+    "key_until",
+    "if_exists",
+    "max_delay",
+    "follow_up",
+)
 _LARGE = 250
 _LONGEST_NAME = 1_000
 _LONGEST_IN_ROW = 160  # bytes of payload or edges, which are then copied at each change of its row
@@ -126,7 +138,7 @@ def _stored_options(name: str, own: Mapping[str, Any], kernel: Kernel) -> dict[s
         raise GraphError(f"job {name!r} has an executor, which cannot be stored; put it on the handler")
     if own.get("limits"):
         raise GraphError(f"job {name!r} has limits, which are not stored with jobs; put them on the handler")
-    stored = {option: own[option] for option in ("timeout", "delay", "key") if option in own}
+    stored = {option: own[option] for option in _STORED_OPTIONS if option in own}
     if "retry" in own:
         stored["retry"] = described(own["retry"], kernel)
     return stored

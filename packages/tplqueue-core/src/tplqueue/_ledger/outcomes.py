@@ -10,6 +10,7 @@ import attrs
 from tplqueue._graph import rules
 from tplqueue._graph.rules import Failure
 from tplqueue._ledger.encoding import as_text
+from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.results import result_type
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Transaction
@@ -37,6 +38,8 @@ def status_at(stage: Stage) -> JobStatus:
 
 def status_of(row: JobRow) -> JobStatus:
     """Return a stored job's status, which its row tells more finely than its stage alone."""
+    if row.stage is Stage.DELAYED and "delayed_by" in notes_of(row):
+        return JobStatus.SNOOZED
     if row.stage is Stage.DELAYED and row.attempts:
         return JobStatus.REQUEUED
     if row.stage is Stage.BLOCKED and row.replacement is not None:
@@ -67,7 +70,7 @@ def pack_error(row: JobRow, error: BaseException) -> bytes:
     ).encode()
 
 
-def unpack_error(data: bytes) -> Failure:
+def unpack_error(data: str | bytes) -> Failure:
     """Decode what `pack_error` wrote."""
     fields = json.loads(data)
     return Failure(fields["job_id"], fields["name"], StoredError(fields["summary"], fields["traceback"]))
@@ -83,7 +86,8 @@ class StoredOutcome:
     def failure(self) -> Failure:
         """Say why a job that has ended did not succeed."""
         if self.data is None:
-            return Failure(self.row.id, name_of(self.row), rules.cancellation(name_of(self.row)))
+            name, notes = name_of(self.row), notes_of(self.row)
+            return Failure(self.row.id, name, rules.cancellation(name, notes.get("reason"), notes.get("successor")))
         return unpack_error(self.data)
 
     def result(self, kernel: Kernel, classes: dict[str, type], expected: Any = None) -> Any:

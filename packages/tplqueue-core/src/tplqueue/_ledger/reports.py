@@ -6,6 +6,7 @@ from typing import Self
 import attrs
 
 from tplqueue._ledger.encoding import PackedJob
+from tplqueue._ledger.history import Entry
 from tplqueue._ledger.outcomes import pack_error
 from tplqueue.contracts.rows import JobRow
 
@@ -18,6 +19,8 @@ class ReportKind(enum.IntEnum):
     SUCCEEDED = enum.auto()
     REPLACED = enum.auto()
     REQUEUED = enum.auto()
+    SNOOZED = enum.auto()
+    UNREADABLE = enum.auto()
     FAILED = enum.auto()
 
 
@@ -37,6 +40,8 @@ class Report:
     error: BaseException | None = None
     delay: float = 0.0
     graph: list[PackedJob] | None = None
+    history: tuple[Entry, ...] = ()
+    """The attempts under this lease that did not succeed, and that no earlier report has told."""
     timed_out: str | None = None
     """For a job that is handed back, the message of the timeout that its next worker is to charge."""
     false_start: bool = False

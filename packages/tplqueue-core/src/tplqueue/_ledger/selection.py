@@ -10,8 +10,10 @@ import attrs
 from tplqueue._graph.limits import Concurrency, Limit, Rate
 from tplqueue._graph.permits import UNGROUPED, Verdict, bucket_of
 from tplqueue._ledger.limit_state import LimitState, line_name, permits_of
+from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.ready import SLOTS, Finder, Turns
 from tplqueue._ledger.transitions import SUSPECT_LOSSES, Ledger
+from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobRow
 
 _MOST_TURNS = 1_000  # that a worker remembers, since there may be any number of priorities
@@ -44,6 +46,8 @@ class Selection:
     """By job id, the cache's time at which a job under a rate is to start."""
     turns: Turns = attrs.field(factory=dict)
     saw_groups: bool = False
+    has_expired: bool = False
+    """Whether it passed over a job whose run the timers have yet to expire."""
     retry_at: float = math.inf
     """When more may be found, though nothing has changed."""
     rest_until: float = -math.inf
@@ -82,10 +86,12 @@ def select(ledger: Ledger, demand: Demand) -> Selection:
         transaction.lock_limits(names)
         selector = _Limits(LimitState(transaction, names), demand, selection)
     lines = dict(selector.find(finder, limits, ids) for limits, ids in limited.items()) if selector else {}
+    rows = _unexpired(rows, transaction, selection)
+    lines = {line: _unexpired(found, transaction, selection) for line, found in lines.items()}
     if selector is None and not finder.saw_groups:
-        _take_plain(rows, selection)
+        _take_plain(rows, demand, selection)
     else:
-        _take_in_turns(finder, rows, lines, selector, demand.most, selection)
+        _take_in_turns(finder, rows, lines, selector, demand, selection)
     selection.saw_groups = finder.saw_groups or (selection.rested and demand.grouped)
     if selector is not None:
         selector.conclude(ledger, freed)
@@ -94,8 +100,29 @@ def select(ledger: Ledger, demand: Demand) -> Selection:
     return selection
 
 
-def _take_plain(rows: list[JobRow], selection: Selection) -> None:
+def _would_start_its_run(row: JobRow) -> bool:
+    return row.notes is not None and row.started_at is None and "first" in notes_of(row)
+
+
+def _unexpired(rows: list[JobRow], transaction: Transaction, selection: Selection) -> list[JobRow]:
+    left = [
+        row
+        for row in rows
+        if row.expires_at is None or row.expires_at > transaction.now() or not _would_start_its_run(row)
+    ]
+    selection.has_expired |= len(left) < len(rows)
+    return left
+
+
+def _must_wait_for_a_slot(row: JobRow, demand: Demand, selection: Selection) -> bool:
+    """A run that can expire or be replaced is not prefetched, since a lease starts it for good."""
+    return len(selection.rows) >= demand.free_slots and _would_start_its_run(row)
+
+
+def _take_plain(rows: list[JobRow], demand: Demand, selection: Selection) -> None:
     for row in rows:
+        if row.notes is not None and _must_wait_for_a_slot(row, demand, selection):
+            break
         row.permits = None
         selection.rows.append(row)
         if row.losses >= SUSPECT_LOSSES:  # a suspect has to run alone
@@ -107,7 +134,7 @@ def _take_in_turns(
     plain: list[JobRow],
     lines: Mapping[str, list[JobRow]],
     selector: "_Limits | None",
-    most: int,
+    demand: Demand,
     selection: Selection,
 ) -> None:
     """The turns at the slots say which line goes next, and that line's own turns say which of its jobs."""
@@ -121,13 +148,15 @@ def _take_in_turns(
         line = line_of.get(place.payload_id, SLOTS)
         row = place if line == SLOTS else next(waiting[line])
         row.permits = None
+        if _must_wait_for_a_slot(row, demand, selection):
+            break
         if selector is not None and (admitted := selector.admit(row)) is not True:
             if admitted is None:
                 break
             continue
         selection.rows.append(row)
         turns[line, row.priority], turns[SLOTS, row.priority] = row.group or "", place.group or ""
-        if len(selection.rows) == most or row.losses >= SUSPECT_LOSSES:
+        if len(selection.rows) == demand.most or row.losses >= SUSPECT_LOSSES:
             break
     earlier = [item for item in selection.turns.items() if item[0] not in turns]
     selection.turns = dict([*earlier, *turns.items()][-_MOST_TURNS:])

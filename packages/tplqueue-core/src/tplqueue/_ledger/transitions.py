@@ -1,7 +1,11 @@
 """Every transition of a stored job, each in one place, for every cache."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
 
 from tplqueue._graph import rules
 from tplqueue._graph.identity import new_id
@@ -15,11 +19,15 @@ from tplqueue._ledger.encoding import (
     to_rows,
     too_many_jobs,
 )
+from tplqueue._ledger.follow_ups import store_follow_ups
+from tplqueue._ledger.history import Entry, append
+from tplqueue._ledger.keys import Keys
+from tplqueue._ledger.notes import note, notes_of
 from tplqueue._ledger.outcomes import name_of, origin_of, pack_error, status_at
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.unit_of_work import UnitOfWork
 from tplqueue.contracts.cache import Transaction
-from tplqueue.contracts.errors import PermanentError
+from tplqueue.contracts.errors import DuplicateKey, PermanentError
 from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
 TIMED_STAGES = (Stage.ARRIVED, Stage.DELAYED, Stage.LEASED, Stage.OVERDUE, Stage.CANCELLING)
@@ -33,20 +41,25 @@ _NOTICE = 1 / 3  # the last part of a lease, which begins only when another work
 _LOOK_AHEAD = 500
 CANCEL_BATCH = 5_000
 """How many of a run's jobs one transaction cancels, so that it holds up no other work for long."""
+_LONGEST_UNREADABLE = 15 * 60
+_AT_ARRIVAL = frozenset({"at", "expires", "expires_at", "if_exists"})
 _WAITING = (Stage.BLOCKED, Stage.DELAYED, Stage.READY)
 
 
-def enter(rows: Sequence[JobRow], delay: float | None, cancelled: bool) -> None:
+def enter(rows: Sequence[JobRow], options: Mapping[str, Any], cancelled: bool) -> None:
     """Give the blocked rows of a new run their first stages. Its `due_at` counts from when it is stored."""
     root = rows[0]
     root.size = len(rows)
+    if options.get("key_until") == "started" or "expires" in options or "expires_at" in options:
+        for row in rows:
+            note(row, first=not row.pending or None)
     if cancelled:  # no worker can start it, and the first to look ends it
         root.stage, root.due_at, root.held, root.cancelled = Stage.DELAYED, 0.0, True, True
-    elif root.lane is not None:
-        # Enqueueing only inserts, and leaves the lane to workers: a lock taken here could be held by a caller's
+    elif root.lane is not None or not _AT_ARRIVAL.isdisjoint(options):
+        # Enqueueing only inserts, and leaves the rest to workers: a lock taken here could be held by a caller's
         # transaction for as long as it likes.
         root.stage, root.due_at, root.held = Stage.ARRIVED, 0.0, True
-    elif delay:
+    elif delay := options.get("delay"):
         root.stage, root.due_at, root.held = Stage.DELAYED, delay, True
     else:
         for row in rows:
@@ -70,11 +83,17 @@ class Ledger(UnitOfWork):
         """For the suspect that it has leased, the seconds since the lease before that began."""
         self.readied: list[JobRow] = []
         self._due_retries: list[JobRow] = []
+        self._followed: list[JobRow] = []
         self._unsettled: list[JobRow] = []
         self._lanes: set[str] = set()
         self._edges: dict[JobKey, str | bytes | None] = {}
         self._cancels_left = CANCEL_BATCH
-        self._wake_others = False
+        self.has_news = False
+        """Whether other workers should look at once, though no job may have become ready."""
+
+    @functools.cached_property
+    def keys(self) -> Keys:
+        return Keys(self.transaction, self.queue)
 
     def record(self, report: Report) -> bool:
         """Apply a worker's report, unless its lease has been reclaimed. The run is locked and the row loaded."""
@@ -88,12 +107,15 @@ class Ledger(UnitOfWork):
             return False
         if row.stage not in HELD_STAGES:  # recorded before, by a commit whose answer was lost
             return True
-        if report.timed_out is not None or report.attempts > row.attempts:
-            row.timed_out = report.timed_out
+        if report.timed_out is not None or (row.notes is not None and report.attempts > row.attempts):
+            note(row, timed_out=report.timed_out, unreadable_since=None, delayed_by=None)
+        for entry in report.history:
+            if report.kind is not ReportKind.STILL_HELD or entry.attempt > row.attempts:  # a renewal may be repeated
+                append(row, attrs.evolve(entry, worker=holder_of(row)), self.blobs)
         row.attempts, row.progress, kind = report.attempts, report.progress, report.kind
         if kind is ReportKind.STILL_HELD:
             row.alone = report.alone
-            self._move(row, Stage.LEASED, _renewal_due(self.now, row.lease or 0))
+            self.move(row, Stage.LEASED, _renewal_due(self.now, row.lease or 0))
             return True
         row.alone = False
         self.let_go.append(leased)
@@ -107,12 +129,27 @@ class Ledger(UnitOfWork):
             row.result_of = report.result_of
             self._end(row, Stage.SUCCEEDED)
         elif kind is ReportKind.REQUEUED:
-            self._move(row, Stage.DELAYED, self.now + report.delay)
+            self.move(row, Stage.DELAYED, self.now + report.delay)
+        elif kind is ReportKind.SNOOZED:
+            notes = notes_of(row)
+            note(row, snoozes=notes.get("snoozes", 0) + 1, delayed_by="snooze", woken=None, unreadable_since=None)
+            self.move(row, Stage.DELAYED, self.now + (0 if notes.get("woken") else report.delay))
+        elif kind is ReportKind.UNREADABLE:
+            self._await_reader(row, report)
         elif report.graph is not None:
             self._replace(row, report.graph)
         else:
             self._end(row, Stage.FAILED)
         return True
+
+    def _await_reader(self, row: JobRow, report: Report) -> None:
+        """Offer a job again, less and less often, in case a worker that can read it comes."""
+        since = notes_of(row).get("unreadable_since") or self.now
+        note(row, delayed_by="unknown field", unreadable_since=since)
+        if (waited := self.now - since) < _LONGEST_UNREADABLE:
+            self.move(row, Stage.DELAYED, self.now + min(0.5 + waited / 4, 10))
+        else:
+            self._give_up(row, report.error or PermanentError())
 
     def _replace(self, row: JobRow, graph: list[PackedJob]) -> None:
         root = self.rows[row.run_id, 0]
@@ -123,7 +160,7 @@ class Ledger(UnitOfWork):
         self.added += rows
         self.created += rows
         row.replacement, row.pending = root.size, 1
-        self._move(row, Stage.BLOCKED)
+        self.move(row, Stage.BLOCKED)
         root.size += len(rows)
         self.touch(root)
         for new in rows:
@@ -135,28 +172,32 @@ class Ledger(UnitOfWork):
         row, now = self.rows.get(key), self.now
         if row is None or row.stage not in TIMED_STAGES or row.due_at is None:
             return
-        if row.stage is Stage.ARRIVED:
-            self._move(row, Stage.BLOCKED)
-            self._reconsider_lane(row)
-        elif row.due_at > now:
+        if row.due_at > now or row.stage is Stage.ARRIVED:
             return
-        elif row.stage is Stage.CANCELLING:
+        if row.stage is Stage.CANCELLING:
             self._sweep(row, 0)
-        elif row.stage is Stage.DELAYED and row.held:
-            self._start_run(row)
         elif row.stage is Stage.DELAYED:
-            self._due_retries.append(row)
-            self._judge(row)
+            self.end_delay(row)
         elif row.stage is Stage.LEASED or now - row.due_at > _notice(row):
             # Never reclaim at first sight, nor after a gap in which nobody looked: the cache may just have come
             # back, and the holder be alive. This write shows that renewals can get through again.
-            self._move(row, Stage.OVERDUE, now + _notice(row))
+            self.move(row, Stage.OVERDUE, now + _notice(row))
         else:
             self.reclaim(row)
+
+    def end_delay(self, row: JobRow) -> None:
+        """End the wait of a locked row that is `DELAYED`."""
+        if row.held:
+            self._start_run(row)
+        else:
+            self._due_retries.append(row)
+            self._judge(row)
 
     def reclaim(self, row: JobRow, cause: str | None = None) -> None:
         """Take a locked job from a worker that has died or frozen, and keep the cause of its death if that is known."""
         row.losses = row.losses + 1 if row.alone else max(row.losses, min(row.losses + 1, SUSPECT_LOSSES))
+        lost = Entry(attempt=row.attempts + 1, outcome="lost", started_at=row.started_at, finished_at=self.now)
+        append(row, attrs.evolve(lost, worker=holder_of(row), error=cause), self.blobs)
         row.token, row.alone = None, False
         if row.losses < SUSPECT_LOSSES + _LOSSES_ALONE or self.rows[row.run_id, 0].cancelled:
             if cause is not None:
@@ -176,7 +217,7 @@ class Ledger(UnitOfWork):
             row.losses -= 1
             self.touch(row)
 
-    def _give_up(self, row: JobRow, error: Exception) -> None:
+    def _give_up(self, row: JobRow, error: BaseException) -> None:
         self.errors[row.run_id, row.number] = error
         self.blobs[row.run_id, row.number, "error"] = pack_error(row, error)
         self._end(row, Stage.FAILED)
@@ -189,7 +230,7 @@ class Ledger(UnitOfWork):
         root = self.rows.get((run_id, 0))
         if root is None or root.finished_at is not None:
             return False
-        self._wake_others = not root.cancelled
+        self.has_news |= not root.cancelled
         root.cancelled, root.held = True, False
         self.touch(root)
         if root.stage not in HELD_STAGES:
@@ -197,14 +238,14 @@ class Ledger(UnitOfWork):
         return True
 
     def _sweep(self, root: JobRow, pause: float) -> None:
-        self._move(root, Stage.BLOCKED)
+        self.move(root, Stage.BLOCKED)
         if not root.pending:
             self._judge(root)
             return
         self.flush()
         found = self.transaction.of_run(root.run_id, _WAITING, CANCEL_BATCH, after=root.swept)
         root.swept = found[-1].number if len(found) == CANCEL_BATCH else root.size
-        self._move(root, *((Stage.CANCELLING, self.now + pause) if root.swept < root.size else (Stage.BLOCKED, None)))
+        self.move(root, *((Stage.CANCELLING, self.now + pause) if root.swept < root.size else (Stage.BLOCKED, None)))
         keys = [(root.run_id, row.number) for row in found if not row.pending]
         self.load(keys)
         for key in keys:
@@ -213,7 +254,12 @@ class Ledger(UnitOfWork):
 
     def retry(self, root: JobRow) -> None:
         """Revive a locked dead letter: the failed and skipped jobs that its root still needs, and no others."""
-        run_id = root.run_id
+        run_id, options = root.run_id, options_of(root)
+        if options.get("key_until") == "finished":
+            if (holder := self.keys.holder(options["key"])) not in (None, run_id):
+                raise DuplicateKey(options["key"], str(holder))
+            self.keys.take(options["key"], run_id)
+        note(root, start_at=0.0)
         dead = {row.number: row for row in self.adopt(self.transaction.of_run(run_id, DEAD_STAGES, None))}
         self._load_edges(list(dead.values()))
         (sequence,) = self.transaction.next_sequence(1)
@@ -227,27 +273,45 @@ class Ledger(UnitOfWork):
             row.pending, row.sequence = len(inputs), sequence
             row.losses = 0
             row.attempts = 0 if row.replacement is None else row.attempts
-            row.finished_at = row.source = row.token = row.progress = row.timed_out = None
-            self._move(row, Stage.BLOCKED)
+            row.finished_at = row.source = row.token = row.progress = row.expires_at = None
+            note(row, timed_out=None, unreadable_since=None, delayed_by=None, first=None)
+            self.move(row, Stage.BLOCKED)
         root.held = True
         self.flush()
-        self._start_run(root) if root.lane is None else self._reconsider_lane(root)
+        self.line_up(root)
 
     def drop(self, root: JobRow) -> None:
         """Delete a locked dead letter, and free its key unless another run has taken that since."""
         self.transaction.delete([(root.run_id, number) for number in range(root.size)])
         if (key := options_of(root).get("key")) is not None:
-            self.transaction.swap_mark(self.queue, "key", key, root.run_id, None)
+            self.keys.free(key, root.run_id)
+
+    def line_up(self, root: JobRow) -> None:
+        """Have a locked run that is held start once its lane and its delay allow."""
+        self._start_when_due(root) if root.lane is None or root.has_turn else self._reconsider_lane(root)
+
+    @staticmethod
+    def start_of(root: JobRow) -> float:
+        """Return when a run's delay ends, or 0 if it has none."""
+        delay: float = options_of(root).get("delay", 0)
+        return notes_of(root).get("start_at", delay and root.enqueued_at + delay)
+
+    def _start_when_due(self, root: JobRow) -> None:
+        if (start := self.start_of(root)) > self.now:
+            self.move(root, Stage.DELAYED, start)
+        else:
+            self._start_run(root)
 
     def _start_run(self, root: JobRow) -> None:
         root.held = False
-        self._move(root, Stage.BLOCKED)
+        self.move(root, Stage.BLOCKED)
         if root.cancelled:
             self._sweep(root, 0)
             return
         blocked = self.adopt(self.transaction.of_run(root.run_id, [Stage.BLOCKED], None)) if root.pending else [root]
         for row in blocked:
             if not row.pending:
+                row.expires_at, row.sequence = root.expires_at, root.sequence  # for leasing to see
                 self._judge(row)
 
     def _judge(self, row: JobRow) -> None:
@@ -255,17 +319,17 @@ class Ledger(UnitOfWork):
         root = self.rows[row.run_id, 0]
         verdict = rules.verdict(root.cancelled, row.source is not None, replacement)
         if verdict is None:
-            self._move(row, Stage.READY)
+            self.move(row, Stage.READY)
             self.readied.append(row)
         elif root.cancelled and row.number and not self._cancels_left:
-            self._move(row, Stage.BLOCKED)  # for the next batch
+            self.move(row, Stage.BLOCKED)  # for the next batch
             root.swept = min(root.swept, row.number - 1)
-            self._move(root, Stage.CANCELLING, root.due_at or self.now)
+            self.move(root, Stage.CANCELLING, root.due_at or self.now)
         else:
             self._cancels_left -= root.cancelled and row.number > 0
             self._end(row, Stage(verdict.value))
 
-    def _move(self, row: JobRow, stage: Stage, due_at: float | None = None) -> None:
+    def move(self, row: JobRow, stage: Stage, due_at: float | None = None) -> None:
         row.stage, row.due_at = stage, due_at
         self.changed[row.run_id, row.number] = row
 
@@ -273,12 +337,20 @@ class Ledger(UnitOfWork):
         row.finished_at = self.now
         self.ended.append(row)
         if row.number:
-            self._move(row, stage)
+            self.move(row, stage)
             self._unsettled.append(row)
         else:
-            self._move(row, stage, row.finished_at)
+            self.move(row, stage, row.finished_at)
             row.has_turn = False
             self._reconsider_lane(row)
+            if row.options is not None:
+                self._retire(row, options_of(row))
+
+    def _retire(self, root: JobRow, options: Mapping[str, Any]) -> None:
+        if "key_until" in options:
+            self.keys.free(options["key"], root.run_id)
+        if "follow_up" in options and root.stage in DEAD_STAGES:
+            self._followed.append(root)
 
     def _reconsider_lane(self, root: JobRow) -> None:
         if root.lane is not None:
@@ -301,6 +373,9 @@ class Ledger(UnitOfWork):
             else:
                 self._pass_turns()
         self.flush()
+        if self._followed:
+            self.created += store_follow_ups(self.transaction, self._followed)
+            self._followed = []
 
     def _pass_turns(self) -> None:
         self.flush()
@@ -313,13 +388,8 @@ class Ledger(UnitOfWork):
     def _give_turn(self, root: JobRow) -> None:
         root.has_turn = True
         self.touch(root)
-        if root.cancelled and not root.held:
-            return
-        start = root.enqueued_at + (delay := options_of(root).get("delay", 0))
-        if delay and start > self.now:
-            self._move(root, Stage.DELAYED, start)
-        else:
-            self._start_run(root)
+        if root.stage is Stage.BLOCKED and root.held:  # one that has yet to arrive is lined up when it does
+            self._start_when_due(root)
 
     def _release_dependents(self, ended: list[JobRow], look_ahead: bool) -> None:
         keys = [(row.run_id, row.number) for row in ended]
@@ -356,7 +426,9 @@ class Ledger(UnitOfWork):
         due_at, alike = _renewal_due(now, seconds), defaultdict(list)
         for row in ready:
             if row.losses >= SUSPECT_LOSSES:
-                self._wake_others, self.since_last_start = True, now - (row.started_at or now)
+                self.has_news, self.since_last_start = True, now - (row.started_at or now)
+            if row.notes is not None and (options := options_of(row)).get("key_until") == "started":
+                self.keys.free(options["key"], row.run_id)
             row.stage, row.due_at, row.token, row.lease, row.started_at = leased, due_at, token, seconds, now
             self.rows[row.run_id, row.number] = row
             alike[row.permits].append(row)
@@ -364,8 +436,9 @@ class Ledger(UnitOfWork):
             self.transaction.save_fields(rows, ("stage", "due_at", "token", "lease", "started_at", "permits"))
 
     def finish(self) -> None:
-        """Wake other workers if this transaction leaves work or a cancel for them."""
-        if self._wake_others or any(self.rows[row.run_id, row.number].stage is Stage.READY for row in self.readied):
+        """Write the keys, and wake other workers if this transaction leaves work or a cancel for them."""
+        self.keys.write()
+        if self.has_news or any(self.rows[row.run_id, row.number].stage is Stage.READY for row in self.readied):
             self.transaction.notify(self.queue)
 
 

@@ -12,7 +12,8 @@ class UnitOfWork:
     """Holds one copy of each row, so changes add up, and writes them in batches.
 
     Locks are taken in one order, which is why no two transactions can deadlock: lanes, then roots by id, then other
-    rows. A root's lock guards its whole run against all but leasing, which passes over locked rows and comes last.
+    rows. A root's lock guards its whole run against all but leasing, which passes over locked rows. After
+    the rows come limits, then leasing, and last of all keys.
     """
 
     def __init__(self, transaction: Transaction, queue: str) -> None:

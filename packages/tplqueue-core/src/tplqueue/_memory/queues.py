@@ -19,9 +19,10 @@ from tplqueue._frontend.statistics import Statistics
 from tplqueue._frontend.token import CancelToken, check_token
 from tplqueue._graph.data import root_of
 from tplqueue._graph.expand import check_inner_root, expand
+from tplqueue._graph.follow_up import follow_up_of
 from tplqueue._graph.identity import OWNERSHIP, QueueIdentity
 from tplqueue._graph.node import Node
-from tplqueue._graph.options import DEFAULT_LANE, RootOptions, checked
+from tplqueue._graph.options import DEFAULT_LANE, RootOptions, checked, merged
 from tplqueue._memory.scheduler import Scheduler
 from tplqueue._observe.hub import Logger
 from tplqueue._plugins.kernel import Kernel, limits_of, registry_of
@@ -64,7 +65,7 @@ class ParallelQueue(BaseQueue):
         super().__init__(
             Dispatcher(label(name, "a queue's name"), QueueIdentity(id), slots, self._binder, paused, logger)
         )
-        self._scheduler = Scheduler(self._dispatcher, self._on_room)
+        self._scheduler = Scheduler(self._dispatcher, self._on_room, DEFAULT_LANE if self._single_lane else None)
         self._producers = ProducerLine()
         self._emptied = asyncio.Event()
         self._closed = asyncio.Event()
@@ -95,7 +96,7 @@ class ParallelQueue(BaseQueue):
         if not self._must_wait(node):
             return self._admit(node, overrides, token)
         if _needs_a_plan(node, overrides, token):  # a graph that will be refused need not wait to hear it
-            self._plan(node, node.options | overrides, token)
+            self._plan(node, merged(node.options, overrides), token)
         place = await self._producers.enter(self._may_pass)
         try:
             self._require(self._phase is not Phase.CLOSED)
@@ -118,7 +119,7 @@ class ParallelQueue(BaseQueue):
         roots, overrides, earlier = list(roots), checked(options, root=True), set[Node]()
         for node in map(root_of, roots):
             if node.status is NEW:
-                self._plan(node, node.options | overrides, token, earlier)
+                self._plan(node, merged(node.options, overrides), token, earlier)
                 earlier.add(node)
         return [await self.enqueue(root, token=token, **options) for root in roots]
 
@@ -149,8 +150,11 @@ class ParallelQueue(BaseQueue):
     ) -> list[Node]:
         """Check a graph, changing nothing, and return its new jobs."""
         check_token(token)
-        if "key" in options:
-            raise ValueError("key= needs a cache to remember it; use a CacheQueue, on memory:// if need be")
+        if "on_failure" in options:
+            follow_up = follow_up_of(options["on_failure"])
+            self._plan(follow_up, follow_up.options, None)
+        for option in options.keys() & {"key", "max_delay"}:
+            raise ValueError(f"{option}= needs a cache to remember it; use a CacheQueue, on memory:// if need be")
         if "retry" in options:
             self._binder.policy(options["retry"])
         if "limits" in options:
@@ -167,7 +171,7 @@ class ParallelQueue(BaseQueue):
         with OWNERSHIP:
             if root.status is not NEW:
                 return _run_of(root)
-            options = root.options | overrides if overrides else root.options
+            options = merged(root.options, overrides) if overrides or root.options else overrides
             nodes: Sequence[Node] = (root,)
             has_kernel = self._binder.given_kernel is not None
             if _needs_a_plan(root, overrides, token):
@@ -177,7 +181,7 @@ class ParallelQueue(BaseQueue):
             if overrides:
                 root.override(overrides)
             run = self._scheduler.add(
-                nodes, options | {"lane": DEFAULT_LANE} if self._single_lane else options, headers
+                nodes, options, {**headers, **options["headers"]} if "headers" in options else headers
             )
         self._scheduler.start(run, token)
         return run

@@ -9,13 +9,15 @@ from typing import Any
 from weakref import ref
 
 from tplqueue._dispatch.dispatcher import Dispatcher
-from tplqueue._dispatch.source import Failed, Outcome, Succeeded
+from tplqueue._dispatch.source import Failed, Outcome, Snoozed, Succeeded
 from tplqueue._frontend.token import CancelToken, callbacks_of
 from tplqueue._graph import rules
 from tplqueue._graph.expand import expand, returned_graph
+from tplqueue._graph.follow_up import follow_up_of, given_failure
 from tplqueue._graph.identity import OWNERSHIP
 from tplqueue._graph.job import MAY_HOLD_JOBS
 from tplqueue._graph.node import Node
+from tplqueue._graph.options import seconds_until
 from tplqueue._graph.rules import Failure
 from tplqueue._memory.lanes import Lanes
 from tplqueue._memory.ready import RANKS_A_PRIORITY, RANKS_A_RUN, ReadySet
@@ -32,7 +34,7 @@ _NO_CONTEXT = Context()  # only ever copied
 class Scheduler:
     """The dispatcher's source for graphs in memory. All but `call_soon` happens on the queue's loop."""
 
-    def __init__(self, dispatcher: Dispatcher, on_room: Callable[[], None]) -> None:
+    def __init__(self, dispatcher: Dispatcher, on_room: Callable[[], None], only_lane: str | None) -> None:
         self.runs: dict[MemoryRun[Any], None] = {}
         self.ready: ReadySet | Turns = ReadySet()
         self.take: Callable[[], Node | None] = self.ready.pop
@@ -46,7 +48,11 @@ class Scheduler:
         self._dispatcher = dispatcher
         self._hub = dispatcher.hub
         self._on_room = on_room
-        self._on_cancel = functools.partial(self.call_soon, self._cancel)
+        self.cancel_soon = functools.partial(self.call_soon, self._cancel)
+        self.wake_soon = functools.partial(self.call_soon, self._wake)
+        self._only_lane = only_lane
+        self._woken: set[Node] = set()
+        """The jobs whose next snooze is to end at once."""
         self._lanes = Lanes()
         self._doubtful: deque[Node] = deque()
         """Jobs that wait for nothing more, and may not be fit to run."""
@@ -71,14 +77,21 @@ class Scheduler:
 
     def add(self, nodes: Sequence[Node], options: Mapping[str, Any], headers: Mapping[str, str]) -> MemoryRun[Any]:
         """Make a run of new jobs, the root last. The caller holds the ownership lock, and then calls `start`."""
-        run: MemoryRun[Any] = MemoryRun(nodes, copy_context(), headers, options.get("lane"), self._on_cancel)
+        run: MemoryRun[Any] = MemoryRun(nodes, copy_context(), headers, self._only_lane or options.get("lane"), self)
         self.runs[run] = None
         self._rank = rank = self._rank + RANKS_A_RUN
-        if options:
+        if options or run.lane:
             rank -= options.get("priority", 0) * RANKS_A_PRIORITY
             if run.lane is not None and not self._lanes.join(run.lane, run):
                 run.holds, run.parked = 1, []
-            if delay := options.get("delay"):
+            if "expires" in options:
+                left, loop = seconds_until(options["expires"]), self._dispatcher.loop
+                run.expiry = loop.call_later(left, self._take_step, self._expire, run, context=Context())
+                self.take = self._take_unless_expired
+            if "on_failure" in options:
+                run.follow_up = follow_up_of(options["on_failure"])
+                run.follow_up.options = {"group": options.get("group", "")} | run.follow_up.options
+            if (delay := seconds_until(options.get("at", options.get("delay", 0)))) > 0:
                 run.holds, run.parked = run.holds + 1, []
                 self._set_timer(run, None, delay)
         self._own(run, nodes, rank, options.get("group", ""))
@@ -114,7 +127,30 @@ class Scheduler:
         node.group, node.limits = node.options.get("group", group), self._dispatcher.binder.limits(node)
         if (node.group or node.limits) and isinstance(self.ready, ReadySet):
             self.ready = Turns(self._dispatcher, self.ready, self._take_step)
-            self.take = self.ready.pop
+            self.take = self._take_unless_expired
+
+    def _take_unless_expired(self) -> Node | None:
+        """Start a run for good, or find that it has expired while a blocked loop kept its timer from saying so."""
+        if (node := self.ready.pop()) is not None and (expiry := node.owner.expiry) is not None:
+            if expiry.when() <= self._dispatcher.loop.time():
+                node.owner.reason = None if node.owner.cancelled else "expired"
+                node.owner.cancel()
+            expiry.cancel()
+            node.owner.expiry = None
+        return node
+
+    def _expire(self, run: MemoryRun[Any]) -> None:
+        if not run.cancelled:
+            run.cancelled, run.reason = True, "expired"
+            self._cancel(run)
+
+    def _wake(self, run: MemoryRun[Any]) -> None:
+        for node, attempt in self._dispatcher.active.items():
+            if node.owner is run:
+                self._woken.add(node)
+                attempt.wake()
+        for delayed in list(run.timers or ()):
+            self._end_delay(run, delayed)
 
     def _wait_for(self, dependency: Node, node: Node) -> None:
         run: MemoryRun[Any] = node.owner
@@ -191,6 +227,10 @@ class Scheduler:
 
     def _finish(self, node: Node, status: JobStatus, outcome: Any, duration: float | None = None) -> None:
         run: MemoryRun[Any] = node.owner
+        if run.reason is not None:
+            outcome = Failure(node.id, node.name, rules.cancellation(node.name, run.reason))
+        if self._woken:
+            self._woken.discard(node)
         node.outcome, node.status, node.finished_at = outcome, status, time()
         self.ended[status] += 1
         if self._hub.listeners:
@@ -207,7 +247,13 @@ class Scheduler:
 
     def _retire(self, run: MemoryRun[Any]) -> None:
         run.root.kept_run = ref(run)  # weak, so that a finished run is no cycle
-        run.nodes, run.context = (), _NO_CONTEXT
+        if run.expiry is not None:
+            run.expiry.cancel()
+        if run.follow_up is not None and not run.cancelled and run.root.status is not SUCCEEDED:
+            top = given_failure(run.follow_up, run.root.outcome)
+            with OWNERSHIP:
+                run.context.copy().run(self.add, expand(top, _refuse_unfinished), top.options, run.headers)
+        run.nodes, run.context, run.follow_up = (), _NO_CONTEXT, None
         if run.token is not None:
             run.token.remove(run.cancel)
         del self.runs[run]
@@ -264,6 +310,10 @@ class Scheduler:
                 self._finish(node, SUCCEEDED, outcome.value, outcome.duration)
         elif type(outcome) is Failed:
             self._failed(node, outcome)
+        elif type(outcome) is Snoozed:
+            node.attempts, node.snoozes = node.attempts - 1, node.snoozes + 1
+            self._put_off(node, JobStatus.SNOOZED, 0 if node in self._woken else outcome.delay, outcome.duration, None)
+            self._woken.discard(node)
         elif node.owner.cancelled:
             self._finish(node, JobStatus.CANCELLED, None, outcome.duration)
         else:
@@ -278,10 +328,15 @@ class Scheduler:
         elif outcome.keeps_slot:
             node.status = JobStatus.RETRYING
         else:
-            node.status, node.pending = JobStatus.REQUEUED, 1
-            if self._hub.listeners:
-                self._hub.emit(node, JobStatus.REQUEUED, outcome.duration, outcome.error)
-            self._set_timer(node.owner, node, outcome.retry_in)
+            self._put_off(node, JobStatus.REQUEUED, outcome.retry_in, outcome.duration, outcome.error)
+
+    def _put_off(
+        self, node: Node, status: JobStatus, delay: float, duration: float | None, error: BaseException | None
+    ) -> None:
+        node.status, node.pending = status, 1
+        if self._hub.listeners:
+            self._hub.emit(node, status, duration, error)
+        self._set_timer(node.owner, node, delay)
 
     def _returned(self, node: Node, outcome: Succeeded) -> None:
         try:

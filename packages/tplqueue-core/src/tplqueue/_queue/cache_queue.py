@@ -29,7 +29,7 @@ from tplqueue._queue.run_tracker import FIRST_POLL, SLOWEST_POLL, RunTracker
 from tplqueue._worker.lifecycle import Worker
 from tplqueue._worker.options import WorkerOptions
 from tplqueue.contracts.cache import Cache
-from tplqueue.contracts.errors import CacheError, CacheUnavailable
+from tplqueue.contracts.errors import CacheError, CacheUnavailable, RunNotFound
 from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.values import Duration, seconds
 
@@ -89,7 +89,7 @@ class CacheQueue(BaseQueue):
         lend(queue)
         dispatcher.binder.given_kernel, dispatcher.binder.services[Client] = kernel, self._client
         dispatcher.paused |= paused
-        self._tracker.cancel_run = self._worker.source.cancel_run
+        self._tracker.cancel_run, self._tracker.wake_run = self._worker.source.cancel_run, self._worker.source.wake_run
         store.on_commit = self._tracker.committed
         if isinstance(queue, FifoQueue):
             store.forced = {"lane": DEFAULT_LANE}
@@ -161,6 +161,9 @@ class CacheQueue(BaseQueue):
     ) -> list[Run[Any]]:
         self._check_accepting()
         graphs = (await aprepare(self._store, roots, if_exists, token, options)).graphs
+        self._worker.poller.has_expiring |= "expires" in options or any(
+            "expires" in each.root.options for each in graphs
+        )
         step = self._store.capacity.most or len(graphs) or 1
         runs: list[Run[Any]] = []
         for start in range(0, len(graphs), step):
@@ -213,15 +216,16 @@ class CacheQueue(BaseQueue):
         pause = FIRST_POLL
         while True:
             self._check_readable()
-            began = time.monotonic()
+            began, holdings = time.monotonic(), self._worker.poller.holdings
+            is_recording = bool(holdings.unsent)  # which may lease the next job, so the cache need not be asked yet
             with self._tracker.listening() as until_an_ending:
                 with contextlib.suppress(CacheUnavailable):
-                    if not self._worker.poller.holdings.held and not await self._io(self._has_runs):
+                    if not (is_recording or holdings.held) and not await self._io(self._has_runs):
                         self._check_readable()
                         await self._tracker.poll()
                         return
                 await asyncio.sleep(min(time.monotonic() - began, SLOWEST_POLL))
-                await until_an_ending(pause)
+                await until_an_ending(FIRST_POLL if is_recording else pause)
             pause = min(pause * 1.5, SLOWEST_POLL)
 
     def _has_runs(self) -> bool:
@@ -283,6 +287,9 @@ class CacheQueue(BaseQueue):
         try:
             for run_id in list(self._worker.source.cancels):
                 await self._io(cancel_if_there, self._client, run_id)
+            for run_id in list(self._worker.source.wakes):
+                with contextlib.suppress(RunNotFound):
+                    await self._io(self._client.wake, run_id)
         except CacheError as error:
             self._dispatcher.log.error("closing with cancels unrecorded, whose runs will go on: %s", error)
 

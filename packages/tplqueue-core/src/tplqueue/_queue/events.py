@@ -57,6 +57,8 @@ class StoredEvents:
             )
             if gave_up_slot and ledger.rows[key].finished_at is None:
                 self._publish(report.row, JobStatus.REQUEUED, report, report.error)
+            elif report.kind in (ReportKind.SNOOZED, ReportKind.UNREADABLE) and ledger.rows[key].finished_at is None:
+                self._publish(report.row, JobStatus.SNOOZED, report, report.error)
         for row in ledger.created:
             self._publish(row, JobStatus.STORED)
         errors = {key: report.error for key, report in by_key.items() if report.error is not None} | ledger.errors

@@ -35,6 +35,7 @@ class RunTracker:
     """Follows the runs that someone here still holds. It hears of this process's commits, and polls for others'."""
 
     cancel_run: Callable[[str], None]
+    wake_run: Callable[[str], None]
 
     def __init__(self, store: Store, dispatcher: Dispatcher, events: StoredEvents, io: IoThreads, pulse: float) -> None:
         self.store = store
@@ -83,7 +84,8 @@ class RunTracker:
         """Return the handle on a run as it stands in the cache now."""
         root = await self._io(self._read_root, run_id)
         run = self.follow(root.run_id)
-        run.sequence = max(run.sequence, root.sequence)
+        if root.stage is not Stage.ARRIVED:  # or it may yet get the place of a run that it replaces
+            run.sequence = max(run.sequence, root.sequence)
         await self.poll([root.run_id])
         if run.obstacle is not None:
             raise run.obstacle
@@ -171,7 +173,7 @@ class RunTracker:
                 node.outcome = self.store.decode(outcome)
             except USER_ERRORS as error:
                 node.outcome, status = Failure(row.id, node.name, error), JobStatus.FAILED
-        elif row.stage is not Stage.CANCELLED:
+        else:
             failure = outcome.failure()
             original = run.errors.get(failure.job_id, failure.error)
             node.outcome = Failure(failure.job_id, failure.name, original)

@@ -21,6 +21,7 @@ class Tracking(Protocol):
 
     store: Store
     cancel_run: Callable[[str], None]
+    wake_run: Callable[[str], None]
 
     def attend(self, run: "StoredRun[Any]", /) -> None: ...
 
@@ -50,6 +51,11 @@ class StoredRun(Run[T_co]):
             return False
         self._tracker.cancel_run(self.id)
         return True
+
+    def wake(self) -> bool:
+        if is_unfinished := self.root.finished_at is None:
+            self._tracker.wake_run(self.id)
+        return is_unfinished
 
     def _check_wait(self) -> None:
         store = self._tracker.store

@@ -19,6 +19,8 @@ class Load:
 
     active: bool = True
     """Whether it works: it has begun, and is neither paused nor closing."""
+    keeps_time: bool = False
+    """Whether it acts on timers though it is paused."""
     held: int = 0
     wanted: int = 0
     """How many more jobs it has room for."""
@@ -56,7 +58,7 @@ class Agenda:
     owes_second_look: bool = False
 
     def plan(self, load: Load, now: float) -> Plan:
-        timers = load.active and now >= self.timers
+        timers = (load.active or load.keeps_time) and now >= self.timers
         progress = load.held > 0 and load.has_progress and now >= self.progress
         renew = load.held > 0 and (now >= self.renew or progress or load.must_renew)
         # Whatever else the transaction does may make jobs ready.
@@ -66,7 +68,9 @@ class Agenda:
 
     def next_due(self, load: Load) -> float:
         """Return when `plan` will next have something to do, unless the load changes first."""
-        times = [self.timers, self.lease if load.wanted else math.inf] if load.active else []
+        times = (
+            [self.timers, self.lease if load.wanted else math.inf] if load.active else [self.timers] * load.keeps_time
+        )
         if load.held:
             times += [self.renew, self.check, self.progress if load.has_progress else math.inf]
         return AT_ONCE if load.must_renew and load.held else min(times, default=math.inf)

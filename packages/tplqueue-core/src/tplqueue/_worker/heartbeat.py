@@ -14,13 +14,14 @@ from tplqueue._worker.options import WorkerOptions
 from tplqueue.contracts.cache import ALL_QUEUES, Transaction
 
 _SHORTEST_PRESENCE = 6.0
+_PULSES_A_PRUNE = 5
 
 
 class Heartbeat:
     """Keeps the worker's mark from expiring, and deletes what has expired."""
 
     def __init__(self, store: Store, source: JobSource, slots: float, options: WorkerOptions) -> None:
-        self.due = self._announce_at = AT_ONCE
+        self.due = self._announce_at = self._prune_at = AT_ONCE
         self._store = store
         self._source = source
         self._about: dict[str, object] = {}
@@ -35,6 +36,8 @@ class Heartbeat:
         about: dict[str, object] = {"host": socket.gethostname(), "pid": os.getpid(), "slots": self._slots}
         about |= {"payload_ids": sorted(intake.handlers()), "stuck": self._source.stuck(now), "broken": intake.broken}
         announce = now >= self._announce_at or about != self._about
+        if not announce and now < self._prune_at:
+            return
         with self._store.transaction() as transaction:
             if announce:
                 self._mark(transaction, json.dumps(about))
@@ -42,8 +45,9 @@ class Heartbeat:
             more = prune(transaction, self._store.queue, self._options.keep_finished, spared)
         if announce:
             self._announce_at, self._about = now + self._presence / 3, about
+        self._prune_at = now + min(_PULSES_A_PRUNE * self._options.pulse, self._options.keep_finished or math.inf)
         if more:
-            self.due = now
+            self.due = self._prune_at = now
 
     def sign_off(self) -> None:
         """Take the worker off the record, if it is on it."""

@@ -26,6 +26,7 @@ class Holdings:
         """The leases of which nothing has been reported yet."""
         self.unsent: dict[Lease, Report] = {}
         self.cancels: list[str] = []
+        self.wakes: list[str] = []
         self.prefetch = prefetch
         self.quarantine = Quarantine(lease)
         self._swept_at = -math.inf
@@ -58,6 +59,7 @@ class Holdings:
         for _ in range(len(source.reports)):
             lease, report = source.reports.popleft()
             del self.held[lease]
+            report.history = lease.untold()
             self.unsent[lease] = report
             if report.duration is not None:
                 durations.append(report.duration)
@@ -66,14 +68,17 @@ class Holdings:
         self.prefetch.observe(durations, now)
         while source.cancels:
             self.cancels.append(source.cancels.popleft())
+        while source.wakes:
+            self.wakes.append(source.wakes.popleft())
 
-    def load(self, active: bool, loop_is_blocked: bool, now: float) -> Load:
+    def load(self, active: bool, keeps_time: bool, loop_is_blocked: bool, now: float) -> Load:
         takes_more = active and not loop_is_blocked and self.quarantine.suspect is None
         return Load(
             active=active,
+            keeps_time=keeps_time,
             held=len(self.held),
             wanted=self.prefetch.wanted(len(self.held), now) if takes_more else 0,
-            has_news=bool(self.unsent or self.cancels),
+            has_news=bool(self.unsent or self.cancels or self.wakes),
             has_progress=self._source.has_progress,
             must_renew=self._source.retried or self._suspect_may_start(),
         )
@@ -91,6 +96,7 @@ class Holdings:
             if not lease.lost:
                 report = lease.report(ReportKind.STILL_HELD)
                 report.progress = lease.saved_progress = lease.progress if with_progress else lease.saved_progress
+                report.history = tuple(entry for entry in lease.untold() if entry.attempt <= report.attempts)
                 report.alone = lease.alone or self._suspect_may_start()
                 lease.claimed_alone |= report.alone
                 reports.append(report)
@@ -112,10 +118,12 @@ class Holdings:
         """Take in a committed transaction. Before `safe_until`, nobody can have reclaimed what it leased."""
         self.unsent.clear()
         self._source.doomed.difference_update(self.cancels)
-        self.cancels = []
+        self.cancels, self.wakes = [], []
         if reports and reports[-1].kind is ReportKind.STILL_HELD:
+            told = {id(report.row): len(report.history) for report in reports}
             for lease in self.held:
                 lease.safe_until = safe_until
+                lease.told += told.get(id(lease.row), 0)
         quarantine, busy, now, startable = self.quarantine, bool(self.held), time.monotonic(), []
         if (suspect := quarantine.suspect) is not None and not suspect.alone and any(each.alone for each in reports):
             suspect.alone = True  # on record, so it may start

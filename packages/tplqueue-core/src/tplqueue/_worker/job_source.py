@@ -14,11 +14,13 @@ from typing import Any
 
 from tplqueue._client.io_threads import IoThreads
 from tplqueue._dispatch.dispatcher import Dispatcher
-from tplqueue._dispatch.source import Body, Failed, Outcome, Succeeded
+from tplqueue._dispatch.source import Body, Failed, Outcome, Snoozed, Succeeded
 from tplqueue._graph.expand import returned_graph
 from tplqueue._graph.node import Node
 from tplqueue._graph.rules import USER_ERRORS, summary
 from tplqueue._ledger.encoding import is_large, pack, refuse_owned, storable_jobs, within_limit
+from tplqueue._ledger.notes import notes_of
+from tplqueue._ledger.outcomes import unpack_error
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.results import encode_result, item_type
 from tplqueue._observe.events import Progress
@@ -27,7 +29,7 @@ from tplqueue._worker.intake import Intake
 from tplqueue._worker.leases import Lease
 from tplqueue._worker.loader import Loader
 from tplqueue._worker.options import WorkerOptions
-from tplqueue.contracts.errors import PermanentError
+from tplqueue.contracts.errors import PermanentError, UnknownField
 from tplqueue.contracts.retry import RetryPolicy
 from tplqueue.contracts.rows import Stage
 from tplqueue.contracts.status import NEW
@@ -63,6 +65,7 @@ class JobSource:
         self.doomed: set[str] = set()
         """Runs that were cancelled here, though the cache may not know it yet."""
         self.cancels: deque[str] = deque()
+        self.wakes: deque[str] = deque()
         self.packing: set[Lease] = set()
         """The jobs whose returned graphs are being encoded, away from the loop."""
         self.retried = self.has_progress = False
@@ -135,12 +138,19 @@ class JobSource:
             lease.error = None
             raise error
         serializer = self._kernel.serializer(row.serializer)
-        payload = serializer.loads(lease.payload or b"", registry.payloads.values[row.payload_id])
-        inputs = None if handler.inputs is None else self._decode_inputs(lease, item_type(handler.inputs.annotation))
+        try:
+            payload = serializer.loads(lease.payload or b"", registry.payloads.values[row.payload_id])
+            inputs = (
+                None if handler.inputs is None else self._decode_inputs(lease, item_type(handler.inputs.annotation))
+            )
+        except UnknownField:
+            lease.is_unreadable = True
+            raise
         return self._dispatcher.binder.bind_handler(handler, lease.options, payload, inputs)
 
     def _decode_inputs(self, lease: Lease, expected: Any) -> list[Any]:
-        return [
+        cause = [unpack_error(lease.options["failure"])] if "failure" in lease.options else []  # for a follow-up
+        return cause + [
             given.result(self._kernel, {}, expected) if given.row.stage is Stage.SUCCEEDED else given.failure()
             for given in lease.inputs or ()
         ]
@@ -164,8 +174,17 @@ class JobSource:
                 self._io.submit(self._succeeded, lease, outcome).add_done_callback(lambda _: self._packed(lease))
             else:
                 self._succeeded(lease, outcome)
+        elif type(outcome) is Snoozed:
+            lease.remember("snoozed", outcome.duration)
+            report = lease.report(ReportKind.SNOOZED, outcome.duration)
+            report.delay = outcome.delay
+            self._send(lease, report)
+        elif type(outcome) is Failed and lease.is_unreadable:
+            if "unreadable_since" not in notes_of(lease.row):
+                message = "job %r (%s) waits for a worker that can read it: %s"
+                self._dispatcher.log.warning(message, lease.name, lease.id, outcome.error)
+            self._send(lease, lease.report(ReportKind.UNREADABLE).with_error(outcome.error))
         elif type(outcome) is Failed and not self._is_excused(lease, outcome):
-            lease.charged = lease.attempts
             self._failed(lease, outcome)
         elif type(outcome) is Failed and outcome.keeps_slot:
             self.call_off(lease)  # so that the next attempt never begins
@@ -221,6 +240,8 @@ class JobSource:
         return report
 
     def _failed(self, lease: Lease, outcome: Failed) -> None:
+        lease.remember("failed", outcome.duration, outcome.error)
+        lease.charged = lease.attempts
         if outcome.keeps_slot:
             self.retried = lease.lacks_data = True  # so that `fetch` looks for a pause before the next attempt
             self.wake()
@@ -236,6 +257,8 @@ class JobSource:
         report = lease.report(ReportKind.HANDED_BACK, duration)
         if lease.has_overrun(duration):
             report.timed_out = f"job {lease.name!r} timed out after {lease.timeout:g} s"
+        elif duration is not None:
+            lease.remember("stopped", duration)
         report.false_start = lease.claimed_alone and lease.attempts == lease.row.attempts
         self._send(lease, report)
 
@@ -252,6 +275,18 @@ class JobSource:
             if lease.root_id == run_id:
                 self.call_off(lease)
         self.wake()
+
+    def wake_run(self, run_id: str) -> None:
+        """Have the poller wake a run. From any thread."""
+        self.wakes.append(run_id)
+        self.wake()
+
+    def end_back_offs(self, woken: dict[str, float]) -> None:
+        """End the waits of immediate retries, once for each wake."""
+        for lease, attempt in self._dispatcher.active.items():
+            if woken.get(lease.id, lease.woken) != lease.woken:
+                lease.woken = woken[lease.id]
+                attempt.wake()
 
     def call_off(self, lease: Lease) -> None:
         """Stop a job that is held here, whether or not it has started. From any thread."""

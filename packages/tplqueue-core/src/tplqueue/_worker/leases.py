@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import Context
@@ -11,6 +12,8 @@ import attrs
 
 from tplqueue._graph.limits import Limit, Rate
 from tplqueue._ledger.encoding import options_of
+from tplqueue._ledger.history import Entry
+from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.outcomes import StoredOutcome
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue.contracts.rows import JobRow
@@ -34,6 +37,7 @@ class LeaseScope:
     id: str
     context: Context
     headers: Mapping[str, str]
+    enqueued_at: float
     cancelled: bool = False
     """Whether the job must stop here: its run was cancelled, its lease was lost, or the queue is closing."""
 
@@ -48,7 +52,13 @@ class Lease:
         """The start that a rate has reserved for it, by the monotonic clock."""
         self.id, self.name, self.root_id = row.id, row.name or row.payload_id, row.run_id
         self.options = _NOTHING if row.options is None else options_of(row)
-        self.owner = LeaseScope(row.run_id, context, self.options.get("headers", _NOTHING))
+        self.owner = LeaseScope(row.run_id, context, self.options.get("headers", _NOTHING), row.enqueued_at)
+        notes = notes_of(row)
+        self.snoozes, self.woken = notes.get("snoozes", 0), notes.get("woken")
+        self.history: list[Entry] = []
+        self.told = 0
+        """How many entries of its history are on record."""
+        self._clock_offset = (row.started_at or now) - now
         self.enqueued_at = now - ((row.started_at or 0) - row.enqueued_at)  # by our clock, and not the cache's
         self.attempts = self.charged = row.attempts
         """The attempts that have begun, and those of them that count against the job."""
@@ -65,8 +75,9 @@ class Lease:
         """The bytes that were read ahead for it."""
         self.reading: Future[Any] | None = None
         """The read that may bring its data, along with that of other jobs."""
-        self.error: Exception | None = None if row.timed_out is None else TimeoutError(row.timed_out)
+        self.error: Exception | None = TimeoutError(notes["timed_out"]) if "timed_out" in notes else None
         """What its next attempt fails with, in place of running."""
+        self.is_unreadable = False
         self.stop_by = math.inf
         """When the attempt that is running timed out or will, or was called off."""
         self.timeout: float | None = None
@@ -77,6 +88,15 @@ class Lease:
     def has_missed_its_start(self, now: float) -> bool:
         """Whether starting now could crowd the starts after it."""
         return self.start_at is not None and now > self.start_at + _tolerance(self.limits)
+
+    def remember(self, outcome: str, duration: float | None, error: BaseException | None = None) -> None:
+        """Add the attempt that has just ended to its history."""
+        now = time.time() + self._clock_offset
+        entry = Entry(attempt=self.attempts, outcome=outcome, started_at=now - (duration or 0), finished_at=now)
+        self.history.append(entry if error is None else entry.with_error(error))
+
+    def untold(self) -> tuple[Entry, ...]:
+        return tuple(self.history[self.told :])
 
     def has_overrun(self, duration: float | None) -> bool:
         """Whether an attempt that took this long has timed out."""

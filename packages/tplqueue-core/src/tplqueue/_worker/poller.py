@@ -67,6 +67,8 @@ class Poller:
     ) -> None:
         self.context: Context | None = None
         """What jobs run in. It is set while the worker may lease."""
+        self.has_expiring = False
+        """Whether this process has enqueued a run that can expire."""
         self.thread = threading.Thread(target=self._run, name=f"tplqueue-{dispatcher.name}-cache", daemon=True)
         self.holdings = Holdings(dispatcher, source, loader.prefetch, options.lease)
         self._store = store
@@ -132,7 +134,13 @@ class Poller:
                 log.warning("the cache is available again")
                 failures = 0
             if stopping and not (
-                unsent or source.reports or source.buffer or source.reserved or source.cancels or source.packing
+                unsent
+                or source.reports
+                or source.buffer
+                or source.reserved
+                or source.cancels
+                or source.wakes
+                or source.packing
             ):
                 return
             source.signal.wait(None if wake_at == math.inf else max(0, min(wake_at - time.monotonic(), 3600)))
@@ -170,13 +178,19 @@ class Poller:
         return min(times)
 
     def _load(self, active: bool, now: float) -> Load:
-        return self.holdings.load(active, self._watchdog.silence(now) > self._source.longest_wait, now)
+        keeps_time = (self.context is not None or self.has_expiring) and self._give_up_at is None
+        return self.holdings.load(active, keeps_time, self._watchdog.silence(now) > self._source.longest_wait, now)
 
     def _request(self, plan: Plan, now: float) -> Request:
         holdings = self.holdings
         reports = [*holdings.unsent.values(), *(holdings.renewals(plan.progress) if plan.renew else ())]
         request = Request(
-            self._store.queue, reports, holdings.cancels, timers=plan.timers, pauses=self._source.intake.pauses
+            self._store.queue,
+            reports,
+            holdings.cancels,
+            holdings.wakes,
+            timers=plan.timers,
+            pauses=self._source.intake.pauses,
         )
         if plan.check:
             request.checks = holdings.to_check(now)
@@ -245,6 +259,8 @@ class Poller:
         for row in response.lost:
             log.warning("the lease on job %r (%s) was lost to another worker", name_of(row), row.id)
         self.holdings.call_off(response.lost, response.cancelled)
+        if response.woken:
+            self._dispatcher.call_soon(self._source.end_back_offs, response.woken)
 
     def _conclude(self, cycle: _Cycle, response: Response) -> None:
         context, now, selection, intake = (

@@ -8,17 +8,21 @@ from collections.abc import Sequence
 import attrs
 
 from tplqueue._ledger.encoding import edges_of
+from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.pauses import Pauses, read_pauses
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.selection import Demand, Selection, select
 from tplqueue._ledger.transitions import HELD_STAGES, TIMED_STAGES, Ledger
+from tplqueue._ledger.waiting import arrive, concerned_by, expire, wake
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
 _MOST_TIMERS = 500
 _NO_DEMAND, _NO_PAUSES = Demand(), Pauses()
 _ENDINGS = (ReportKind.SUCCEEDED, ReportKind.FAILED)
-_likeness = operator.attrgetter("kind", "row.stage", "row.size", "row.lane", "attempts", "progress", "result_of")
+_likeness = operator.attrgetter(
+    "kind", "row.stage", "row.size", "row.lane", "row.notes", "history", "attempts", "progress", "result_of"
+)
 
 
 @attrs.define
@@ -28,6 +32,7 @@ class Request:
     queue: str
     reports: Sequence[Report] = ()
     cancels: Sequence[str] = ()
+    wakes: Sequence[str] = ()
     checks: Sequence[JobRow] = ()
     """Leases to look at, in case they are lost or their runs cancelled."""
     timers: bool = False
@@ -46,6 +51,8 @@ class Response:
     pauses: Pauses
     lost: list[JobRow] = attrs.field(factory=list)
     cancelled: set[str] = attrs.field(factory=set)
+    woken: dict[str, float] = attrs.field(factory=dict)
+    """By job id, when leased jobs were last woken."""
     selection: Selection = attrs.field(factory=Selection)
     clock_offset: float = 0.0
     """What turns the cache's time into the monotonic clock's."""
@@ -58,27 +65,41 @@ def transact(transaction: Transaction, request: Request) -> Response:
     ledger, reports = Ledger(transaction, request.queue), request.reports
     response = Response(ledger, read_pauses(transaction, request.queue) if request.timers else request.pauses)
     due = _find_due(transaction, request.queue, response) if request.timers else []
-    roots = transaction.get([(run_id, 0) for run_id in request.cancels], lock=False) if request.cancels else []
-    if concerned := [*(report.row for report in reports), *due, *roots]:
+    asked = [(run_id, 0) for run_id in (*request.cancels, *request.wakes)]
+    roots = transaction.get(asked, lock=False) if asked else []
+    if concerned := [*(report.row for report in reports), *due, *concerned_by(ledger, due), *roots]:
         if not (due or roots) and _are_lone_successes(reports):
             ledger.trust(concerned)
         else:
             ledger.lock(concerned, _dependents(reports))
-        for root in roots:
-            ledger.cancel(root.run_id)
+        for run_id in request.cancels:
+            ledger.cancel(run_id)
         response.lost += [report.row for report in reports if not ledger.record(report)]
-        for row in due:
-            ledger.fire((row.run_id, row.number))
+        for run_id in request.wakes:
+            if (root := ledger.rows.get((run_id, 0))) is not None:
+                wake(ledger, root)
+        for seen in sorted(due, key=lambda row: row.sequence):
+            if (row := ledger.rows.get((seen.run_id, seen.number))) is None:
+                continue
+            if row.stage is Stage.ARRIVED:
+                arrive(ledger, row)
+            elif row.number or not expire(ledger, row):
+                ledger.fire((row.run_id, row.number))
         ledger.settle()
         now = transaction.now()
         for row in ledger.rows.values():
             if row.cancelled:
                 response.cancelled.add(row.run_id)
-            if row.finished_at is None and row.due_at is not None:
-                response.next_timer = min(response.next_timer, row.due_at - now)
+            if request.wakes and (woken := notes_of(row).get("woken")):
+                response.woken[row.id] = woken
+            if row.finished_at is None:
+                times = (row.due_at or math.inf, (not row.number and row.expires_at) or math.inf)
+                response.next_timer = min(response.next_timer, min(times) - now)
     if request.checks:
         _check(transaction, request.checks, response)
     response.selection = selection = select(ledger, _unpaused(request.demand, response.pauses))
+    if selection.has_expired:
+        response.next_timer = 0
     if selection.rows:
         ledger.lease(selection.rows, request.token, request.lease)
     if selection.starts or selection.retry_at != math.inf:
@@ -106,7 +127,7 @@ def _are_lone_successes(reports: Sequence[Report]) -> bool:
     A transaction that took such rows on trust and then failed has left them ended, so the next one reads them.
     """
     kinds = set(map(_likeness, reports))
-    return len(kinds) == 1 and kinds.pop()[:4] == (ReportKind.SUCCEEDED, Stage.LEASED, 1, None)
+    return len(kinds) == 1 and kinds.pop()[:6] == (ReportKind.SUCCEEDED, Stage.LEASED, 1, None, None, ())
 
 
 def went_through(transaction: Transaction, response: Response) -> bool:
@@ -129,9 +150,12 @@ def _find_due(transaction: Transaction, queue: str, response: Response) -> list[
         response.next_timer = min(response.next_timer, wait)  # when it is due, look again at once for the next
         if wait <= 0:
             stages.append(row.stage)
+    expiries = [root.expires_at or 0 for root in transaction.expiring(queue, None, 1)]
+    response.next_timer = min(response.next_timer, min(expiries, default=math.inf) - now)
     # An arrival is due whatever its time says, or a clock that stepped back would stall its lane.
     due = transaction.timed(queue, [Stage.ARRIVED], None, _MOST_TIMERS) if Stage.ARRIVED in stages else []
     due += transaction.due(queue, now, _MOST_TIMERS) if Stage.DELAYED in stages else []
+    due += transaction.expiring(queue, now, _MOST_TIMERS) if expiries and expiries[0] <= now else []
     others = [stage for stage in stages if stage not in (Stage.ARRIVED, Stage.DELAYED)]
     return due + transaction.timed(queue, others, now, _MOST_TIMERS) if others else due
 
@@ -144,3 +168,5 @@ def _check(transaction: Transaction, leased: Sequence[JobRow], response: Respons
         current = found.get((row.run_id, row.number))
         if current is None or current.token != row.token:
             response.lost.append(row)
+        elif woken := notes_of(current).get("woken"):
+            response.woken[row.id] = woken

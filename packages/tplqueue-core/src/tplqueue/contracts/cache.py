@@ -84,6 +84,10 @@ class Transaction(abc.ABC):
         """
 
     @abc.abstractmethod
+    def expiring(self, queue: str, until: float | None, limit: int) -> list[JobRow]:
+        """Return the `limit` unfinished roots with the earliest `expires_at`, if that is at or before `until`."""
+
+    @abc.abstractmethod
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         """Return each lane's first unfinished root: the one with `has_turn`, or else the lowest in sequence."""
 

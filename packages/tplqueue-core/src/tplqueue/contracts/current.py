@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Protocol
 
 import attrs
@@ -33,12 +34,20 @@ class CurrentJob(Protocol):
         """The number of this attempt, from 1."""
 
     @property
+    def snoozes(self) -> int:
+        """How many times the job has snoozed."""
+
+    @property
+    def enqueued_at(self) -> datetime:
+        """When its run was enqueued."""
+
+    @property
     def cancelled(self) -> bool:
         """Whether the body should stop: it was cancelled, ran out of time, or its queue is closing."""
 
     @property
     def headers(self) -> Mapping[str, str]:
-        """What middleware recorded when the run was enqueued."""
+        """What the enqueue and its middleware recorded with the run."""
 
     def progress(self, done: float, total: float | None = None) -> None:
         """Report how far the job has got."""
@@ -53,6 +62,8 @@ class DetachedJob:
     root_id: str = ""
     queue: str = ""
     attempt: int = 1
+    snoozes: int = 0
+    enqueued_at: datetime = attrs.field(factory=lambda: datetime.now(UTC))
     cancelled: bool = False
     headers: Mapping[str, str] = attrs.field(factory=dict)
 

@@ -1,8 +1,10 @@
 """The exceptions that tplqueue raises or gives a meaning to."""
 
+from tplqueue.contracts.values import Duration, time_left
+
 
 class TplqueueError(Exception):
-    """The base of every error in this module."""
+    """The base of every error in this module. `Snooze` is no error."""
 
 
 class GraphError(TplqueueError):
@@ -19,7 +21,24 @@ class JobFailed(TplqueueError):
 
 
 class JobCancelled(TplqueueError):
-    """The job, or the run that owns it, was cancelled."""
+    """The job, or the run that owns it, was cancelled.
+
+    Unless someone asked for that, `reason` is `"expired"`, or `"replaced"` or `"duplicate"` with the id of the run that
+    stands in its place in `successor`.
+    """
+
+    def __init__(self, message: str = "", reason: str | None = None, successor: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.successor = successor
+
+
+class Snooze(BaseException):
+    """Raise this in a job to have it run again, from the top, after `duration`. That spends no attempt."""
+
+    def __init__(self, duration: Duration) -> None:
+        self.seconds = time_left(duration, "a snooze's duration")
+        super().__init__(self.seconds)
 
 
 class PermanentError(TplqueueError):
@@ -40,6 +59,10 @@ class PluginError(TplqueueError):
 
 class SerializationError(TplqueueError):
     """A value cannot be stored or read back as it was. A job that fails with this is not retried."""
+
+
+class UnknownField(SerializationError):
+    """Stored data has a field that its class lacks here. A stored job waits for a worker that can read it."""
 
 
 class CacheError(TplqueueError):

@@ -1,7 +1,7 @@
 """What a cache stores."""
 
 import enum
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -11,8 +11,7 @@ JobKey: TypeAlias = tuple[str, int]
 ReadyPlace: TypeAlias = tuple[int, int, int]
 """A place in the order of ready jobs: a priority, a sequence and a number."""
 
-Part: TypeAlias = Literal["payload", "edges", "result", "error"]
-BlobKey: TypeAlias = tuple[str, int, Part]
+BlobKey: TypeAlias = tuple[str, int, str]
 """A job's key, and which of its byte strings is meant. They are kept apart from the row, which changes often."""
 
 
@@ -20,7 +19,7 @@ class Stage(enum.StrEnum):
     """Where a stored job stands. A cache finds rows by it, and never changes it."""
 
     ARRIVED = "arrived"
-    """The root of a run that no worker has yet lined up in its lane."""
+    """The root of a run that no worker has yet lined up: in its lane, or by its key or its times."""
     BLOCKED = "blocked"
     """Waiting for dependencies, for the graph that it returned, or for its run to start."""
     DELAYED = "delayed"
@@ -94,11 +93,13 @@ class JobRow:
     progress: str | None = None
     edges: str | None = attrs.field(default=None, repr=False)  # if they are short; any others are a blob
     swept: int = 0  # on a root: how far a cancel has got
-    timed_out: str | None = None  # the message of a timeout that no worker has yet charged
     group: str | None = None
     """Whose turn it takes among ready jobs."""
     permits: str | None = None
     """`None` unless its latest lease was under a limit on concurrency."""
+    expires_at: float | None = None
+    """On a root, when its run expires unless it has started."""
+    notes: str | None = None  # JSON, with what only a few rows have
 
 
 @attrs.define(weakref_slot=False)

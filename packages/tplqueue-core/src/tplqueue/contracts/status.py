@@ -20,6 +20,8 @@ class JobStatus(enum.StrEnum):
     """An attempt failed, and the job keeps its slot for the next."""
     REQUEUED = "requeued"
     """An attempt failed, and the job waits for the next without a slot."""
+    SNOOZED = "snoozed"
+    """The job has put itself off, or its worker could not read it. It holds no slot, and has spent no attempt."""
     SUCCEEDED = "succeeded"
     """It has a result."""
     FAILED = "failed"

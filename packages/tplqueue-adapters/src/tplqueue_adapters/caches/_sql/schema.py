@@ -40,9 +40,10 @@ COLUMNS = {
     "progress": "text",
     "edges": "text",
     "swept": "integer",
-    "timed_out": "text",
     "group": "text",
     "permits": "text",
+    "expires_at": "double precision",
+    "notes": "text",
 }
 """The fields of a `JobRow`, in its order, with their SQL types."""
 
@@ -63,6 +64,8 @@ UNGROUPED = "stage = 'ready' AND group_name IS NULL"
 GROUPED = "stage = 'ready' AND group_name IS NOT NULL"
 HAS_PERMITS = "(permits IS NOT NULL AND stage IN ('leased', 'overdue')) IS TRUE"
 
+EXPIRING = "(expires_at IS NOT NULL AND number = 0 AND finished_at IS NULL) IS TRUE"
+
 INDEXES = {
     # What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
     "jobs_next": f"jobs (queue, payload_id, priority DESC, sequence, number) WHERE {UNGROUPED}",
@@ -74,6 +77,7 @@ INDEXES = {
     "jobs_delayed": f"jobs (queue, priority DESC, due_at) WHERE {IS_DELAYED}",
     # Unfinished runs: the head of each lane, and the count that capacity bounds.
     "runs_unfinished": "jobs (queue, lane, has_turn DESC, sequence) WHERE number = 0 AND finished_at IS NULL",
+    "runs_expiring": f"jobs (queue, expires_at) WHERE {EXPIRING}",
     "marks_expiring": "marks (queue, expires_at) WHERE expires_at IS NOT NULL",
 }
 """To change an index of format 1, give it a new name: the migration keeps those whose names are still here."""

@@ -12,6 +12,7 @@ from tplqueue.contracts import Stage
 from tplqueue_adapters.caches._sql.schema import (
     CHANGING_COLUMNS,
     COLUMNS,
+    EXPIRING,
     GROUPED,
     HAS_PERMITS,
     IS_DELAYED,
@@ -185,6 +186,10 @@ class Statements(abc.ABC):
             SELECT group_name AS name, count(*) AS jobs FROM {jobs} WHERE queue = $1 AND {GROUPED}
             GROUP BY group_name ORDER BY jobs DESC, group_name LIMIT $2
         ) AS tallies"""
+        self.expiring = self._rows(
+            f"""SELECT {ROW} FROM {jobs} j WHERE queue = $1 AND {EXPIRING} AND expires_at <= $2
+            ORDER BY expires_at LIMIT $3"""
+        )
         self.permit_holders = self._rows(f"SELECT {ROW} FROM {jobs} j WHERE {HAS_PERMITS}")
         self.ready_groups, self.ready_of_groups = self._ready_groups(), self._ready_of_groups("")
         self.timed = functools.cache(self._timed)

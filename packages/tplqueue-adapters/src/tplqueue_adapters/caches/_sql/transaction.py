@@ -167,6 +167,9 @@ class SqlTransaction(Transaction):
         bound = sys.float_info.max if until is None else float(until)
         return self._rows(self.sql.timed(tuple(stages), latest), queue, bound, limit) if stages else []
 
+    def expiring(self, queue: str, until: float | None, limit: int) -> list[JobRow]:
+        return self._rows(self.sql.expiring, queue, sys.float_info.max if until is None else float(until), limit)
+
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         return self._rows(self.sql.lane_heads, queue, to_json(lanes))
 

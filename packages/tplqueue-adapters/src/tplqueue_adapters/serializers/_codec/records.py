@@ -9,7 +9,7 @@ import attrs
 
 from tplqueue_adapters.serializers._codec.containers import Array
 from tplqueue_adapters.serializers._codec.layouts import fields_of, is_model, is_typed_dict, maker_of
-from tplqueue_adapters.serializers._codec.refusal import Refusal, mismatch, shown
+from tplqueue_adapters.serializers._codec.refusal import Refusal, Surplus, mismatch, shown
 from tplqueue_adapters.serializers._codec.scalars import STR, Choice
 from tplqueue_adapters.serializers._codec.shape import Shape, ShapeOf, Trail, enter
 
@@ -50,6 +50,9 @@ class Record(Shape):
 
     def fits(self, plain: Any) -> bool:
         return self.misfit(plain) is None
+
+    def fits_but_for_surplus(self, plain: dict[str, Any]) -> bool:
+        return self.fits({name: item for name, item in plain.items() if name in self._plan[0]})
 
     def misfit(self, plain: dict[str, Any]) -> str | None:
         """Why an object is not of this class, going by its keys and by its literals and enums."""
@@ -134,7 +137,7 @@ class Record(Shape):
     def _undeclared(self) -> Shape:
         if self._open:
             return self._shape_of(Any)
-        raise Refusal(f"{self.name} has no such field; its fields are {', '.join(self._plan[0]) or 'none'}")
+        raise Surplus(f"{self.name} has no such field; its fields are {', '.join(self._plan[0]) or 'none'}")
 
     def _require_fields(self, present: dict[str, Any]) -> None:
         if missing := self._plan[1] - present.keys():

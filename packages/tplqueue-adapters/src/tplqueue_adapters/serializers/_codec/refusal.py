@@ -45,6 +45,10 @@ class Refusal(Exception):
         return "".join(steps if len(steps) <= 24 else [*steps[:12], " ... ", *steps[-12:]])
 
 
+class Surplus(Refusal):
+    """The data has a field that its class lacks, as when a later version of the class wrote it."""
+
+
 def mismatch(expected: str, found: Any) -> Refusal:
     got = "None" if found is None else f"{type(found).__name__} {shown(found)}"
     return Refusal(f"expected {expected}, got {got}")

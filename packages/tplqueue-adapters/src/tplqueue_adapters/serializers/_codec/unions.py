@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tplqueue_adapters.serializers._codec.records import Record
-from tplqueue_adapters.serializers._codec.refusal import Refusal, mismatch, shown
+from tplqueue_adapters.serializers._codec.refusal import Refusal, Surplus, mismatch, shown
 from tplqueue_adapters.serializers._codec.scalars import EXACT, is_whole
 from tplqueue_adapters.serializers._codec.shape import Shape, Trail
 from tplqueue_adapters.serializers._codec.stand_ins import plain_value
@@ -104,8 +104,10 @@ class OneOf(Shape):
 
     def _no_member(self, plain: Any) -> Refusal:
         members = self._by_form.get(type(plain), [])
-        reasons = [f"; {member.misfit(plain)}" for member in members if isinstance(member, Record)]
-        return Refusal(f"{mismatch(self.name, plain)}{''.join(reasons)}")
+        records = [member for member in members if isinstance(member, Record)]
+        reasons = "".join(f"; {member.misfit(plain)}" for member in records)
+        kind = Surplus if any(member.fits_but_for_surplus(plain) for member in records) else Refusal
+        return kind(f"{mismatch(self.name, plain)}{reasons}")
 
     def _readers(self, plain: Any) -> list[Shape]:
         """The members that untagged data may belong to. JSON's own types come before those stored as them."""

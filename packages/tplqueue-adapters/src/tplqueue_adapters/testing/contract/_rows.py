@@ -31,7 +31,8 @@ _CHANGES: dict[str, Any] = {
     "result_of": "",
     "progress": "[1, 2]",
     "swept": 9,
-    "timed_out": "late",
+    "expires_at": 1234.5,
+    "notes": "{}",
     "permits": '["n"]',
 }
 
