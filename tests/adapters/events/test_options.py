@@ -1,9 +1,11 @@
 """The options that an event queue shares with the other queues."""
 
 import logging
+from datetime import UTC, datetime
 
 import pytest
 
+from tplqueue import JobCancelled, current_job
 from tplqueue_adapters.events import EventQueue
 
 
@@ -41,3 +43,25 @@ async def test_everything_is_logged_to_the_logger_that_it_was_given(caplog):
 def test_the_error_for_a_limit_of_zero_says_how_to_ask_for_none(option):
     with pytest.raises(ValueError, match=f"{option}.*for no limit, give None"):
         EventQueue("orders", **{option: 0})
+
+
+@pytest.mark.parametrize("handlers", [1, 2])
+async def test_an_event_that_expires_is_a_dead_letter_whose_retry_keeps_only_its_headers(handlers):
+    queue, seen = EventQueue("orders"), []
+    for _ in range(handlers):
+
+        @queue.handler
+        async def ship(event: int):
+            seen.append(dict(current_job().headers))
+
+    async with queue:
+        queue.pause()
+        with pytest.raises(JobCancelled, match="expired"):
+            await (await queue.enqueue(1, at=datetime.now(UTC), expires=0.01, headers={"user": "7"}))
+        queue.resume()
+        for letter in queue.dead_letters():
+            assert letter.error.reason == "expired"
+            await (await queue.retry(letter.id))
+        with pytest.raises(TypeError, match="use on_dead_letter"):
+            await queue.enqueue(1, on_failure=print)
+    assert seen == [{"user": "7"}] * handlers

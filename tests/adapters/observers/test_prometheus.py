@@ -7,7 +7,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 
 from tests.adapters.observers.helpers import HOSTILE, Scrape, event, run_mixed_graph
 from tests.stored.helpers import App, Orphan, Troubled, eventually, root, worker_on
-from tplqueue import Client, Kernel, PluginError
+from tplqueue import Client, JobStatus, Kernel, PluginError
 from tplqueue_adapters.observers import PrometheusObserver, _gauges
 
 
@@ -190,3 +190,9 @@ def test_a_closed_observer_leaves_the_cache_alone(cache, clock):
     with PrometheusObserver(client=Client(cache)) as observer:
         pass
     assert (scrape(observer)("cache_up"), cache.refusals) == (0, 0)
+
+
+def test_a_snooze_is_counted_apart_from_retries_and_endings():
+    with PrometheusObserver() as observer:
+        observer.on_event(event(JobStatus.SNOOZED))
+    assert [scrape(observer)(f"{name}_total") for name in ("snoozes", "retries", "jobs_ended")] == [1, 0, 0]

@@ -13,7 +13,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from tests.adapters.observers.helpers import HOSTILE, UnspeakableError
 from tests.core.helpers import until
 from tests.stored.helpers import job, root, tries
-from tplqueue import JobRoot, Kernel, ParallelQueue, PluginError, current_job
+from tplqueue import JobRoot, Kernel, ParallelQueue, PluginError, Snooze, current_job
 from tplqueue_adapters.observers import TracingMiddleware
 from tplqueue_adapters.testing import FakeJob
 
@@ -139,3 +139,17 @@ def test_a_producer_span_that_is_told_its_queue_is_named_after_it(traces):
     traces.middleware.headers(queue="mail")
     [span] = traces.of_kind(SpanKind.PRODUCER)
     assert (span.name, span.attributes["messaging.destination.name"]) == ("create mail", "mail")
+
+
+@pytest.mark.parametrize("snooze", [Snooze(0), BaseExceptionGroup("tasks", [Snooze(0)])])
+async def test_a_snooze_is_no_error(make_queue, app, traces, snooze):
+    def once():
+        if not current_job().snoozes:
+            raise snooze
+
+    app.returns["a"] = once
+    async with make_queue(traces.middleware) as queue:
+        await (await queue.enqueue(root("a")))
+    first, second = traces.of_kind(SpanKind.CONSUMER)
+    assert (first.status.status_code, first.events) == (StatusCode.UNSET, ())
+    assert dict(first.attributes) == {**second.attributes, "messaging.tplqueue.job.snoozed": True}

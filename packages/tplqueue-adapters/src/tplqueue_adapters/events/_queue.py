@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from datetime import datetime
 from types import TracebackType, UnionType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -37,7 +38,8 @@ J = TypeVar("J", bound=Job[Any])
 
 _DEFAULT_RETRY = SplitRetry(7)
 _DEFAULT_LANE = "default"
-_OF_THE_RUN = ("group", "lane", "priority", "delay", "key")
+_OF_THE_RUN = ("group", "lane", "priority", "delay", "at", "expires", "headers", "key", "key_until", "max_delay")
+_NO_TIMES = dict.fromkeys(("delay", "at", "expires"))
 _NO_OPTIONS: Mapping[str, Any] = {}
 _LAST_CALL = 5.0
 """The least seconds that `on_dead_letter` gets after a forced close."""
@@ -60,6 +62,9 @@ class EventOptions(HandlerOptions, total=False):
     lane: str | None
     priority: int | None
     delay: Duration | None
+    at: datetime | None
+    expires: Duration | datetime | None
+    headers: Mapping[str, str] | None
 
 
 class EventQueue(Generic[E]):
@@ -188,6 +193,8 @@ class EventQueue(Generic[E]):
         self._dead.check_room()
         if options or self._forced:
             options = {name: value for name, value in options.items() if value is not None} | dict(self._forced)
+            if "on_failure" in options:
+                raise TypeError("an event takes no on_failure=, since each handler fails alone; use on_dead_letter")
         if len(routes) == 1:
             return self._job(JobRoot, routes[0], event, options or _NO_OPTIONS)
         jobs = [self._job(Job, route, event, options) for route in routes]
@@ -216,7 +223,7 @@ class EventQueue(Generic[E]):
         It waits while the queue is full. If the event cannot be enqueued, the letter stays.
         """
         letter = self._dead.take(letter_id)
-        root = self._job(JobRoot, letter._route, letter.event, {**letter._options, "delay": None})
+        root = self._job(JobRoot, letter._route, letter.event, {**letter._options, **_NO_TIMES})
         try:
             return await self._queue.enqueue(root)
         finally:

@@ -21,6 +21,7 @@ _NOTED = {
     JobStatus.CANCELLED: "cancelled",
     JobStatus.RETRYING: "retried",
     JobStatus.REQUEUED: "retried",
+    JobStatus.SNOOZED: "snoozed",
 }
 
 

@@ -10,6 +10,7 @@ _LEVELS = {
     JobStatus.SUCCEEDED: logging.INFO,
     JobStatus.CANCELLED: logging.INFO,
     JobStatus.SKIPPED: logging.INFO,
+    JobStatus.SNOOZED: logging.INFO,
     JobStatus.RETRYING: logging.WARNING,
     JobStatus.REQUEUED: logging.WARNING,
     JobStatus.FAILED: logging.ERROR,

@@ -59,11 +59,12 @@ class PrometheusObserver(Closing):
         histogram = functools.partial(Histogram, namespace="tplqueue", registry=None, buckets=_BUCKETS)
         self._started = counter("attempts_started", "Attempts that have begun.", _LABELS)
         self._retried = counter("retries", "Attempts that have ended with another to follow.", _LABELS)
+        self._snoozed = counter("snoozes", "Times that jobs were put off, with no attempt spent.", _LABELS)
         self._ended = counter("jobs_ended", "Jobs that have ended.", (*_LABELS, "status"))
         self._run = histogram("attempt_duration_seconds", "How long attempts ran.", _LABELS)
         self._wait = histogram("job_wait_seconds", "How long jobs waited for their first attempt.", _LABELS)
         self._series = functools.cache(self._open_series)
-        collectors: list[Collector] = [self._started, self._retried, self._ended, self._run, self._wait]
+        collectors: list[Collector] = [self._started, self._retried, self._snoozed, self._ended, self._run, self._wait]
         with contextlib.ExitStack() as undo:
             if client is not None:
                 collectors.append(undo.enter_context(contextlib.closing(StoredGauges(client))))
@@ -97,6 +98,7 @@ class PrometheusObserver(Closing):
         counters = {status: self._ended.labels(*labels, status.value) for status in JobStatus if status.finished}
         counters[JobStatus.RUNNING] = self._started.labels(*labels)
         counters[JobStatus.RETRYING] = counters[JobStatus.REQUEUED] = self._retried.labels(*labels)
+        counters[JobStatus.SNOOZED] = self._snoozed.labels(*labels)
         return counters, self._wait.labels(*labels), self._run.labels(*labels)
 
 

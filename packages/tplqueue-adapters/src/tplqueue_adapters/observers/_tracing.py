@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from tplqueue import CurrentJob, hookimpl
+from tplqueue import CurrentJob, Snooze, hookimpl
 from tplqueue_adapters._extras import needs_extra
 from tplqueue_adapters.observers._shared import exportable, message_of, type_of
 
@@ -71,7 +71,10 @@ class TracingMiddleware:
                 try:
                     yield
                 except BaseException as error:
-                    _record(span, error)
+                    if _is_snooze(error) and not job.cancelled:
+                        span.set_attribute("messaging.tplqueue.job.snoozed", True)
+                    else:
+                        _record(span, error)
                     raise
                 if job.cancelled:  # a thread cannot be interrupted, but what it returns is thrown away
                     _fail(span, "cancelled", "the attempt was cancelled or ran out of time")
@@ -86,6 +89,10 @@ def _about(operation: str) -> dict[str, str | int]:
         "messaging.operation.name": operation,
         "messaging.operation.type": operation,
     }
+
+
+def _is_snooze(error: BaseException) -> bool:
+    return error.split(Snooze)[1] is None if isinstance(error, BaseExceptionGroup) else isinstance(error, Snooze)
 
 
 def _record(span: "Span", error: BaseException) -> None:

@@ -114,8 +114,8 @@ class Sandbox:
             while self._has_work(until):
                 if time.monotonic() > deadline:
                     raise TimeoutError(
-                        f"the sandbox still has work after {self._patience:g} s, so a job hangs or comes back for "
-                        "ever; give drain() a duration, or the sandbox more patience"
+                        f"the sandbox still has work after {self._patience:g} s, so a job hangs, or retries or "
+                        "snoozes for ever; give drain() a duration, or the sandbox more patience"
                     )
                 await asyncio.wait([stopped], timeout=_LOOK_EVERY)
                 if stopped.done():
@@ -147,6 +147,9 @@ class Sandbox:
                     return True
                 if until is None or self._now() < until:
                     stops.append(min(*map(self._next_start, rates), until or math.inf))
+            # An expiry is no reason to move the clock, but one that the clock reaches must come in its turn.
+            reach = max(min(stops, default=until or 0.0), self._now())
+            stops += [root.expires_at or 0.0 for root in transaction.expiring(queue, reach, 1)]
             if (target := min(stops, default=until)) is not None:
                 self._jump(target)
         return bool(stops)

@@ -62,7 +62,9 @@ class Blobs(Topic):
         kept: dict[BlobKey, bytes] = {("a", 10, "payload"): b"1", ("ab", 1, "payload"): b"2"}
         gone: dict[BlobKey, bytes] = {("a", 1, "payload"): b"3", ("a", 1, "edges"): b"4"}
         gone |= {("a", 1, "result"): b"5", ("a", 1, "error"): b"6"}
+        gone |= {("a", 1, part): part.encode() for part in ("follow-up", "attempt 0", "attempt 9", "any other/name")}
         _write(store, kept | gone)
+        assert _read(store, *kept, *gone) == kept | gone
         with store.transaction() as transaction:
             transaction.save([row("a", 10, attempts=1)])
             transaction.delete([("a", 1)])

@@ -145,6 +145,26 @@ class Finders(Topic):
         with store.transaction() as transaction:
             assert transaction.timed(QUEUE, [Stage.DELAYED], now, 9) == [row("a", stage=Stage.DELAYED, due_at=now)]
 
+    def test_expiring_gives_the_unfinished_roots_that_expire_first(self, store: Cache) -> None:
+        add(
+            store,
+            row("c", expires_at=100.0),
+            row("a", expires_at=9.0, stage=Stage.BLOCKED),
+            row("b", expires_at=20.5, stage=Stage.DELAYED, due_at=500.0),
+            row("b", 1, expires_at=1.0),
+            row("never"),
+            row("ended", expires_at=1.0, stage=Stage.CANCELLED, finished_at=1.0),
+            row("other", expires_at=1.0, queue="q2"),
+        )
+        with store.transaction() as transaction:
+
+            def found(until: float | None, limit: int) -> str:
+                return "".join(sorted(runs_of(transaction.expiring(QUEUE, until, limit))))
+
+            assert [found(None, 9), found(None, 2), found(20.5, 9), found(0.0, 9)] == ["abc", "ab", "ab", ""]
+            transaction.save([row("a", stage=Stage.BLOCKED), row("never", expires_at=50.0)])
+            assert found(None, 2) == "bnever"
+
     def test_a_lanes_head_has_the_turn_or_else_the_lowest_sequence(self, store: Cache) -> None:
         add(
             store,
