@@ -242,3 +242,14 @@ def test_a_worker_starts_and_stops_while_its_cache_is_out_of_reach(local):
         assert scrape(worker)("cache_up") == 0
         worker.terminate()
         assert worker.exit_status() == 0
+
+
+def test_a_processs_first_job_can_hold_the_gil_without_catching_it_in_a_write_to_sqlite(local):
+    run = local.client.enqueue(DoOnTheLoop("hold_the_gil"))
+    local.start(lease=1.5)
+    (holding,) = wait_until(lambda: local.journal.entries("holding"))
+    assert [worker.pid for worker in local.client.statistics().workers] == [holding.pid]
+    first = lease_of(local, run).due_at
+    wait_until(lambda: lease_of(local, run).due_at > first + 2)
+    os.kill(holding.pid, signal.SIGUSR1)
+    assert local.client.result(run, PATIENCE) == holding.pid

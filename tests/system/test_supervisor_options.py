@@ -141,3 +141,12 @@ def test_as_a_containers_first_process_it_reaps_orphans_and_obeys_signals(fleet)
     wait_until(lambda: len(first.children()) == 1)
     first.terminate()
     assert container.exit_status() == 0
+
+
+def test_a_signal_that_comes_while_the_command_is_importing_itself_is_not_lost(fleet):
+    program = (
+        "import signal, sys\nfrom tplqueue_adapters.cli import main\n"
+        "sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'click' and signal.raise_signal(15))\n"
+        "main()"
+    )
+    assert fleet.spawn(COMMAND[0], "-c", program, "worker").exit_status() == 0

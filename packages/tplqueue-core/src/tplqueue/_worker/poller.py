@@ -18,7 +18,7 @@ from tplqueue._ledger.ready import Turns
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.selection import Demand
 from tplqueue._ledger.transitions import Ledger, new_token
-from tplqueue._worker.agenda import Agenda, Load, Plan
+from tplqueue._worker.agenda import AT_ONCE, Agenda, Load, Plan
 from tplqueue._worker.heartbeat import Heartbeat
 from tplqueue._worker.holdings import Holdings
 from tplqueue._worker.job_source import JobSource
@@ -157,6 +157,9 @@ class Poller:
         active = self.context is not None and not self._dispatcher.paused
         if self._doubt is not None:
             self._clear_doubt(*self._doubt)
+        if active and self._heartbeat.due == AT_ONCE:
+            # Before the first lease, or a job that takes the GIL at once would catch this write with SQLite's lock.
+            self._heartbeat.run(now, self._follower.oldest_unread())
         self.holdings.gather(active, now)
         if self._hinted:
             self._hinted, self._agenda = False, self._agenda.after_hint(now)
