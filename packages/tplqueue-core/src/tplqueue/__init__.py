@@ -8,7 +8,7 @@ from tplqueue._frontend.blocking import BlockingQueue, BlockingRun
 from tplqueue._frontend.run import Run
 from tplqueue._frontend.statistics import Statistics
 from tplqueue._frontend.token import CancelToken
-from tplqueue._graph.data import DataJob, DataJobRoot
+from tplqueue._graph.data import DataJob, DataJobRoot, RootableJob
 from tplqueue._graph.job import Job, JobRoot
 from tplqueue._graph.limits import Concurrency, Rate
 from tplqueue._graph.rules import Failure
@@ -82,6 +82,7 @@ __all__ = [
     "Rate",
     "Retry",
     "RetryPolicy",
+    "RootableJob",
     "Run",
     "RunInfo",
     "RunNotFound",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tplqueue import CacheQueue, Client, FifoQueue, Kernel, ParallelQueue
-from tplqueue.contracts import Monitor, checked_config, unknown
+from tplqueue.contracts import Cache, Monitor, checked_config, unknown
 
 _OF_SLOTS = ("max_parallelism", "retry", "timeout")
 
@@ -12,16 +12,18 @@ _OF_SLOTS = ("max_parallelism", "retry", "timeout")
 class Queues:
     """Builds a new queue or client, by name, from `kernel`'s configuration. Keyword arguments beat what that says.
 
-    A name must be configured, or be `"default"`.
+    A name must be configured, or be `"default"` or one of `names`. `cache` takes the place of the configured one.
     """
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, *, cache: str | Cache | None = None, names: Iterable[str] = ()) -> None:
         self._kernel = kernel
+        self._cache = cache
+        self._names = ("default", *names)
 
     def options(self, name: str = "default", **overrides: Any) -> dict[str, Any]:
         """Return the options that are set for a queue."""
         config = self._kernel.config
-        queues = {"default": {}} | config["queues"]
+        queues = {known: {} for known in self._names} | config["queues"]
         if name not in queues:
             raise ValueError(f"{unknown('queue', name, queues)} (names come from the configuration's queues)")
         options: dict[str, Any] = checked_config({**config, "queues": {name: queues[name] | overrides}})["queues"][name]
@@ -43,7 +45,7 @@ class Queues:
     ) -> CacheQueue:
         """Build a queue on the configured cache."""
         options = self.options(name, **overrides)
-        if not (cache := self._kernel.config["cache"]):
+        if not (cache := self._cache or self._kernel.config["cache"]):
             raise ValueError("the configuration names no cache; give it one, as in cache = 'sqlite:///jobs.db'")
         stored = {key: value for key, value in options.items() if key not in (*_OF_SLOTS, "fifo")}
         stored |= {"only": only, "skip": skip, "monitor": monitor}

@@ -1,12 +1,14 @@
 """Jobs that are a payload for a handler, and so can be stored."""
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, Unpack
 
 from tplqueue._graph.job import Job, JobRoot, node_of
 from tplqueue._graph.node import Node
-from tplqueue._graph.options import JobOptions, RootOptions, checked
+from tplqueue._graph.options import RUN_OPTIONS, JobOptions, RootOptions, checked
 from tplqueue.contracts.errors import GraphError
+from tplqueue.contracts.status import NEW
 from tplqueue.contracts.values import label
 
 T_co = TypeVar("T_co", covariant=True)
@@ -57,19 +59,50 @@ class DataJobRoot(DataJob[T_co], JobRoot[T_co]):
         self._node = _data_node(payload, handler, options, True)
 
 
+class RootableJob(DataJobRoot[T_co]):
+    """A data job that is a plain one until it is enqueued itself, when it takes `as_root` as defaults for its run.
+
+    It is for adapters that cannot know where in a graph a job will stand. An option of a run makes it a root at once.
+    """
+
+    __slots__ = ("_as_root",)
+
+    def __init__(
+        self,
+        payload: object,
+        handler: Callable[..., Any] | None = None,
+        *,
+        as_root: Mapping[str, Any] | None = None,
+        **options: Unpack[RootOptions],
+    ) -> None:
+        self._node = _data_node(payload, handler, options, not RUN_OPTIONS.isdisjoint(options))
+        self._as_root = as_root
+
+
+_defaults_of = operator.attrgetter("_as_root")
+
+
 def _data_node(payload: object, handler: Callable[..., Any] | None, options: Mapping[str, Any], root: bool) -> Node:
     if isinstance(payload, type):
         raise TypeError(f"a data job takes a payload, as in {payload.__name__}(...), not its class")
     payload_id_of(type(payload))
     if not (handler is None or callable(handler)):
         raise TypeError(f"a data job takes a payload, and may take its handler, but {handler!r:.200} is no function")
-    return Node(routed if handler is None else handler, (payload,), checked(options, root=root), root, True)
+    return Node(
+        routed if handler is None else handler, (payload,), checked(options, root=root) if options else {}, root, True
+    )
 
 
 def root_of(item: object) -> Node:
     """Return the root that was given to `enqueue`, or make one of a bare payload or callable."""
     if isinstance(item, JobRoot):
-        return node_of(item)
+        if not (node := node_of(item)).is_root:
+            if node.status is not NEW:
+                raise GraphError(f"job {node.name!r} is already part of another job's graph; build a new one")
+            if defaults := _defaults_of(item):
+                node.options = checked(defaults, root=True) | node.options
+            node.is_root = True
+        return node
     if isinstance(item, Job):
         raise GraphError(f"only a root is enqueued, and {item.name!r} is a plain job; make it a root, or add one after")
     if hasattr(item, "payload_id"):

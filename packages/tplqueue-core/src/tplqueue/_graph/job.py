@@ -73,7 +73,7 @@ class Job(Generic[T_co]):
         for job in jobs:
             if not isinstance(job, Job):
                 raise TypeError(f"after() takes jobs, as in after(a, b) or after(*jobs), not {type(job).__name__}")
-            if (node := node_of(job)).is_root and not self._is_root:
+            if (node := node_of(job)).is_root and not self._node.is_root:
                 raise GraphError(f"the plain job {self.name!r} cannot depend on the root {job.name!r}; only a root can")
             edges[node] = job
         with OWNERSHIP:

@@ -65,9 +65,17 @@ class Kernel:
     def register(self, plugin: T) -> T:
         """Add a handler, a payload class, or a plugin: a module, its name, or any object. Return the argument.
 
-        Adding the same thing again changes nothing, and neither does adding one that is refused.
+        Adding the same thing again changes nothing, and neither does adding one that is refused. If it, or one of
+        its attributes, has a method `__tplqueue_plugins__`, all that this returns now is added too.
         """
         thing: Any = loading.imported(plugin) if isinstance(plugin, str) else plugin
+        if not loading.brings_plugins(thing):
+            self._add(thing)
+        for brought in loading.brought_by(thing):
+            self._add(loading.imported(brought) if isinstance(brought, str) else brought)
+        return plugin
+
+    def _add(self, thing: Any) -> None:
         is_function = is_handler(thing) or inspect.isroutine(thing) or isinstance(thing, functools.partial)
         if is_function or (isinstance(thing, type) and hasattr(thing, "payload_id")):
             self._registry = self._registry.with_own(thing)
@@ -80,7 +88,6 @@ class Kernel:
             except BaseException:
                 self._hooks.remove(thing)
                 raise
-        return plugin
 
     def provide(self, kind: Callable[..., T], service: T) -> None:
         """Give `service` to every handler parameter that is annotated as `kind`."""

@@ -54,6 +54,18 @@ def members(plugin: object) -> Iterator[tuple[str, object]]:
         yield name, getattr(plugin, name) if bind else member
 
 
+def brings_plugins(thing: object) -> bool:
+    """Whether an object stands for a list of plugins. This does not wake a lazy proxy."""
+    return any("__tplqueue_plugins__" in vars(cls) for cls in type(thing).__mro__)
+
+
+def brought_by(plugin: Any) -> list[object]:
+    """Return the plugins that an object stands for, or else that its attributes do, each once."""
+    held: Iterable[Any] = [plugin] if brings_plugins(plugin) else (member for _, member in members(plugin))
+    brought = (each for one in held if brings_plugins(one) for each in one.__tplqueue_plugins__())
+    return list({id(each): each for each in brought}.values())
+
+
 def holdings(plugin: object) -> Iterator[Any]:
     """Yield a plugin's attributes, and what is in those that are lists, tuples, sets or dicts, at any depth."""
     left: list[Any] = [member for _, member in members(plugin)][::-1]

@@ -1,0 +1,180 @@
+"""An application's tasks, and the store that they go to."""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from tplqueue import Client, Job, Kernel, PluginError
+from tplqueue.contracts import Cache
+from tplqueue_adapters import schedules
+from tplqueue_adapters.config import load_config
+from tplqueue_adapters.tasks._definition import Definition
+from tplqueue_adapters.tasks._handle import Handle
+from tplqueue_adapters.tasks._job import TaskJob, queue_of
+from tplqueue_adapters.tasks._naming import importable_name
+from tplqueue_adapters.tasks._options import OF_ENQUEUE, CallOptions, TaskOptions, of_call, of_task
+from tplqueue_adapters.tasks._task import Task, as_stored
+from tplqueue_adapters.tasks.transport import CacheTransport, transport_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_registering = [threading.RLock()]
+os.register_at_fork(after_in_child=lambda: _registering.__setitem__(0, threading.RLock()))
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[P, Coroutine[Any, Any, Job[T]]], /) -> Task[P, Coroutine[Any, Any, Job[T]], T]: ...
+    @overload
+    def __call__(self, fn: Callable[P, Coroutine[Any, Any, T]], /) -> Task[P, Coroutine[Any, Any, T], T]: ...
+    @overload
+    def __call__(self, fn: Callable[P, Job[T]], /) -> Task[P, Job[T], T]: ...
+    @overload
+    def __call__(self, fn: Callable[P, T], /) -> Task[P, T, T]: ...
+
+
+class _Declarations:
+    """The plugin in which `Kernel.declared` finds an app and its schedules."""
+
+    def __init__(self, app: "App") -> None:
+        self.app = app
+        self.schedules: list[object] = []
+
+
+class App:
+    """Holds tasks, and enqueues them into `cache`, or else into the configured one.
+
+    It reads the configuration and connects on first use, and is safe to share between threads and across `fork`.
+    `plugins` go to every kernel that the app is registered with.
+    """
+
+    def __init__(self, cache: str | Cache | None = None, *, plugins: Iterable[object] = ()) -> None:
+        if not isinstance(cache, str | Cache | None):
+            raise TypeError(f"cache must be a URL, as in 'sqlite:///jobs.db', or a Cache, not {type(cache).__name__}")
+        if isinstance(plugins, str):
+            raise TypeError(f"plugins is a list, as in App(plugins=[{plugins!r}])")
+        self.cache = cache
+        """The cache that it names, if it names one."""
+        self._plugins = list(plugins)
+        self._declarations = _Declarations(self)
+        self._tasks: dict[str, Task[..., Any, Any]] = {}
+        self._transport = CacheTransport(cache)
+        self._kernel: Kernel | None = None
+        self._registered = -1
+        """How many tasks there were when its kernel last heard of them."""
+
+    def __repr__(self) -> str:
+        return f"<App with {len(self._tasks)} tasks>"
+
+    @overload
+    def task(
+        self, fn: Callable[P, Coroutine[Any, Any, Job[T]]], /, **options: Unpack[TaskOptions]
+    ) -> Task[P, Coroutine[Any, Any, Job[T]], T]: ...
+    @overload
+    def task(
+        self, fn: Callable[P, Coroutine[Any, Any, T]], /, **options: Unpack[TaskOptions]
+    ) -> Task[P, Coroutine[Any, Any, T], T]: ...
+    @overload
+    def task(self, fn: Callable[P, Job[T]], /, **options: Unpack[TaskOptions]) -> Task[P, Job[T], T]: ...
+    @overload
+    def task(self, fn: Callable[P, T], /, **options: Unpack[TaskOptions]) -> Task[P, T, T]: ...
+    @overload
+    def task(self, /, **options: Unpack[TaskOptions]) -> _Decorator: ...
+    def task(self, fn: Callable[..., Any] | None = None, /, **options: Unpack[TaskOptions]) -> Any:
+        """Make a task of a function. The options are a handler's, and defaults for the runs that the task starts."""
+        given = of_task(options)
+        return functools.partial(self._add, given) if fn is None else self._add(given, fn)
+
+    def _add(self, options: Mapping[str, Any], fn: Callable[..., Any]) -> Task[..., Any, Any]:
+        task: Task[..., Any, Any] = Task(self, definition := Definition(fn, options))
+        if (other := self._tasks.get(task.payload_id)) is not None:
+            titles = f"{other.definition.parameters.title} and {definition.parameters.title}"
+            raise PluginError(f"the payload id {task.payload_id!r} is claimed by both {titles}; give one a payload_id=")
+        if "schedule" in options:
+            for name in sorted(definition.parameters.required):
+                raise TypeError(f"a schedule calls {task.payload_id} with no arguments, so {name!r} needs a default")
+            self._declarations.schedules.append(
+                schedules.Schedule(
+                    task.payload_id, options["schedule"], lambda _: task.job(), queue=definition.queue or "default"
+                )
+            )
+        self._tasks[task.payload_id] = task
+        return task
+
+    @property
+    def tasks(self) -> dict[str, Task[..., Any, Any]]:
+        """Its tasks, by payload id."""
+        return dict(self._tasks)
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        """`"default"`, and the queues that its tasks name."""
+        return tuple(dict.fromkeys(["default", *(task.definition.queue or "default" for task in self.tasks.values())]))
+
+    def __tplqueue_plugins__(self) -> list[object]:
+        return [*self._plugins, self._declarations, *(task.definition.parts[1] for task in self.tasks.values())]
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel that it enqueues with: the configuration, the installed plugins, its own plugins and its tasks."""
+        if self._kernel is None or self._registered != len(self._tasks):
+            kernel = self._kernel or _configured_kernel()  # which imports modules, so not under the lock
+            with _registering[0]:
+                self._kernel, count = self._kernel or kernel, len(self._tasks)
+                self._kernel.register(self)
+                self._registered = count
+        return self._kernel
+
+    def client(self, queue: str = "default") -> Client:
+        """Return the client of one of its queues, for all that a handle does not do."""
+        return transport_of(self, self._transport).client(self, queue)
+
+    def handle(self, run_id: str) -> Handle[Any]:
+        """Return a handle on a run, by its id."""
+        return Handle(run_id, self.client)
+
+    @overload
+    def enqueue(self, root: Job[T], /, **options: Unpack[CallOptions]) -> Handle[T]: ...
+    @overload
+    def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
+    def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
+        """Store a graph, by its last job, or a bare payload. It goes to the queue that its tasks name."""
+        transport, (queue, given) = transport_of(self, self._transport), _routed(root, options)
+        return Handle(transport.enqueue(self, queue, root, given), functools.partial(transport.client, self, queue))
+
+    @overload
+    async def aenqueue(self, root: Job[T], /, **options: Unpack[CallOptions]) -> Handle[T]: ...
+    @overload
+    async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
+    async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
+        """Do `enqueue` without blocking the event loop."""
+        transport, (queue, given) = transport_of(self, self._transport), _routed(root, options)
+        run_id = await transport.aenqueue(self, queue, root, given)
+        return Handle(run_id, functools.partial(transport.client, self, queue))
+
+    def close(self) -> None:
+        """Let go of its connections. A later call connects again."""
+        self._transport.close()
+
+
+def _routed(root: object, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return a run's queue, and the keywords for its client."""
+    if isinstance(root, TaskJob) and not (options or root.options or root.dependencies):
+        return root.queue or "default", {}
+    if isinstance(root, Task):
+        raise TypeError(f"enqueue takes a job, as in {root.definition.fn.__name__}.job(...), not the task itself")
+    given, own = as_stored(of_call(options)), root.options if isinstance(root, TaskJob) else {}
+    queue = queue_of([root], given.pop("queue", None)) or "default"
+    queue_of([given.get("on_failure", own.get("on_failure"))], queue)
+    return queue, {name: own[name] for name in own.keys() & OF_ENQUEUE} | given
+
+
+def _configured_kernel() -> Kernel:
+    config, script = load_config(), importable_name("__main__")
+    # Importing the running script by its name would define each of its tasks a second time.
+    modules = ["__main__" if name == script and name not in sys.modules else name for name in config["modules"]]
+    return Kernel(config=config | {"modules": modules})

@@ -1,0 +1,114 @@
+"""A function that can also be enqueued."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from tplqueue import Job
+from tplqueue_adapters.tasks._definition import Definition, check_root_options
+from tplqueue_adapters.tasks._job import TaskJob
+from tplqueue_adapters.tasks._links import Links, take_jobs
+from tplqueue_adapters.tasks._options import ABOUT_KEY, OF_ENQUEUE, CallOptions, of_call, overlaid
+from tplqueue_adapters.tasks._payload import LINKS, new_payload
+
+if TYPE_CHECKING:
+    from tplqueue_adapters.tasks._app import App
+    from tplqueue_adapters.tasks._handle import Handle
+
+P = ParamSpec("P")
+Returned_co = TypeVar("Returned_co", covariant=True)
+Result_co = TypeVar("Result_co", covariant=True)
+
+_OF_JOB = frozenset({"name", "retry", "timeout", "group"})
+_MAY_HOLD_JOBS = (Job, list, tuple, dict)
+
+
+class Task(Generic[P, Returned_co, Result_co]):
+    """What `@app.task` makes of a function. Its types are its parameters, what a call returns and a run's result."""
+
+    def __init__(self, app: App, definition: Definition) -> None:
+        functools.update_wrapper(self, definition.fn, updated=())
+        self.app = app
+        self.definition = definition
+        if sys.version_info >= (3, 12) and inspect.iscoroutinefunction(definition.fn):
+            inspect.markcoroutinefunction(self)
+        self._use({})
+
+    def _use(self, given: Mapping[str, Any]) -> None:
+        """Sort the options once, for all the calls that are to have them."""
+        defaults = self.definition.defaults
+        if "key" not in given:
+            defaults = {name: defaults[name] for name in defaults.keys() - ABOUT_KEY}
+        self._given, options = given, as_stored(overlaid(defaults, given))
+        self._queue: str | None = options.pop("queue", self.definition.queue)
+        self._options = options
+        of_root = {name: options[name] for name in options.keys() - OF_ENQUEUE}
+        asks_for_a_run = given.keys() - _OF_JOB - OF_ENQUEUE - {"queue"}
+        self._own = of_root if asks_for_a_run else {name: given[name] for name in given.keys() & _OF_JOB}
+        self._as_root = {name: of_root[name] for name in of_root.keys() - self._own.keys()}
+
+    @property
+    def payload_id(self) -> str:
+        """The name that its jobs are stored under."""
+        return self.definition.payload_id
+
+    def __repr__(self) -> str:
+        return f"<Task {self.payload_id}>"
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Returned_co:
+        """Call the function, here and now."""
+        if self.definition.parameters.services:
+            self.definition.parameters.require_services(args, kwargs)
+        returned: Returned_co = self.definition.fn(*args, **kwargs)
+        return returned
+
+    def using(self, **options: Unpack[CallOptions]) -> Self:
+        """Return the task with options for one call, or for several. This one stays as it is."""
+        check_root_options(given := of_call(options))
+        task = copy.copy(self)
+        Task._use(task, overlaid(self._given, given))
+        return task
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[Result_co]:
+        """Store a call, for a worker to run."""
+        return self.app.enqueue(self.job(*args, **kwargs))
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[Result_co]:
+        """Do `enqueue` without blocking the event loop."""
+        return await self.app.aenqueue(self.job(*args, **kwargs))
+
+    def job(self, /, *args: Any, **kwargs: Any) -> TaskJob[Result_co]:
+        """Return a call as a job. A job among the arguments, alone or in a list, runs first and becomes its result."""
+        definition, own = self.definition, self._own
+        values = definition.parameters.bind(args, kwargs)
+        if "group" not in own and (group := definition.group_of(values)) is not None:
+            own = own | {"group": group}
+        jobs: list[Job[Any]] = []
+        for value in values.values():
+            if isinstance(value, _MAY_HOLD_JOBS):
+                jobs, places = take_jobs(definition.parameters, values)
+                if jobs:
+                    values[LINKS] = Links(places, len(jobs))
+                break
+        cls, handler = definition.parts
+        payload = new_payload(cls, values, True)
+        job: TaskJob[Result_co] = TaskJob(payload, handler, self._queue, own, self._as_root, self._options)
+        return job.after(*jobs) if jobs else job
+
+    def handle(self, run_id: str) -> Handle[Result_co]:
+        """Return a handle on a run of this task, by its id."""
+        return self.app.handle(run_id)
+
+    def __tplqueue_plugins__(self) -> list[object]:
+        return self.app.__tplqueue_plugins__()
+
+
+def as_stored(options: dict[str, Any]) -> dict[str, Any]:
+    """Return options in which a task that is named as the follow-up has become a job."""
+    follow_up = options.get("on_failure")
+    return options | {"on_failure": follow_up.job()} if isinstance(follow_up, Task) else options
