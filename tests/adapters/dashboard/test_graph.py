@@ -55,7 +55,7 @@ async def test_a_large_graph_that_a_job_returned_leads_to_that_job(cache_url, cl
         await eventually(lambda: "merge" in client.info(run_id).payloads)
     boxes = drawn(client, run_id)
     assert shape(boxes) == [(0, Step.payload_id, 1, ["merge"]), (1, "merge", 1, ["split"]), (2, "split", 1_100, [])]
-    assert [box["waits_for"] for box in boxes] == [["dependency"], ["dependency"], ["handler"]]
+    assert [box["waits_for"] for box in boxes] == [["dependency"], ["dependency"], ["worker"]]
 
 
 def test_a_short_chain_of_one_payload_id_is_drawn_job_by_job_and_a_long_one_as_a_box():

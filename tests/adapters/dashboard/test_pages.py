@@ -61,7 +61,7 @@ async def test_a_dead_letter_shows_its_traceback_and_can_be_retried_or_dropped_o
 
 def test_a_run_says_what_its_jobs_wait_for_until_it_is_cancelled(site, client):
     run_id = client.enqueue(root("r").after(DataJob(Orphan())))
-    assert [box["waits_for"] for box in site.data("run", run=run_id)["boxes"]] == [["dependency"], ["handler"]]
+    assert [box["waits_for"] for box in site.data("run", run=run_id)["boxes"]] == [["dependency"], ["worker"]]
     assert (site.status("GET", f"/api/runs/{run_id}/cancel"), site.act("result", run_id)[0]) == (404, 404)
     assert site.act("cancel", run_id) == (204, None)
     assert site.data("run", lambda run: run["status"] == "cancelled", run=run_id)["counts"] == {"cancelled": 2}

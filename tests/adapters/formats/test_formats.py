@@ -10,7 +10,7 @@ import pytest
 from tests.adapters.formats import app
 from tests.adapters.formats.support import FOLDER, migrate, restore, schema_of
 from tplqueue import CacheQueue, Client, JobCancelled, JobFailed, JobStatus, Kernel, ParallelQueue, Progress
-from tplqueue.contracts import Stage
+from tplqueue.contracts import Stage, cause_of
 from tplqueue_adapters.caches._sql.schema import FORMAT
 from tplqueue_adapters.schedules import SchedulePass, read_schedules
 
@@ -71,7 +71,20 @@ def runs(client):
 
 def test_a_kept_store_reads_as_it_was_left(client, runs):
     jobs = {name: client.jobs(run_id) for name, run_id in runs.items()}
-    assert {name: " ".join(job.status.name for job in jobs[name]) for name in runs} == STATUSES
+    held = {
+        job.id
+        for name in runs
+        for job in client.attempts(runs[name])
+        if job.attempts and job.attempts[-1].outcome == "lost" and not job.attempts[-1].finished_at
+    }
+    statuses = {name: ["RUNNING" if job.id in held else job.status.name for job in jobs[name]] for name in runs}
+    assert {name: " ".join(each) for name, each in statuses.items()} == STATUSES
+    infos = [client.info(run_id) for run_id in runs.values()]
+    keyed, dead = [info for info in infos if info.key], [info for info in infos if info.state == "failed"]
+    assert keyed
+    assert all(info.id in [run.id for run in client.search(info.key)] for info in keyed)
+    assert [info.cause for info in dead] == [cause_of(str(info.errors[0].error)) for info in dead]
+    assert sum(group.count for group in client.dead_letter_groups(queues=client.queues())) == len(dead) > 0
     assert [jobs[name][0].waits_for for name in ("second in lane", "delayed")] == ["lane", "delay"]
     assert jobs["backing off"][0].error.error.args == ("ConnectionError: not yet",)
     assert jobs["fanned out"][3].progress == Progress(3, 10)

@@ -175,7 +175,7 @@ def test_a_missing_handler_is_named_and_not_waited_for(app):
 
 def test_endless_work_times_out_and_leaves_no_thread(app):
     threads = set(threading.enumerate())
-    with pytest.raises(TimeoutError, match="comes back for ever"):
+    with pytest.raises(TimeoutError, match="snoozes for ever"):
         app.sandbox(patience=0.05).run(Note("tick", again_after=HOUR))
     for thread in set(threading.enumerate()) - threads:
         thread.join(30)

@@ -10,7 +10,7 @@ from tplqueue import CacheUnavailable, Client, JobStatus
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr("tplqueue._ledger.transitions.CANCEL_BATCH", 5)
-    monkeypatch.setattr("tplqueue._client.admin._BETWEEN_BATCHES", 0)
+    monkeypatch.setattr("tplqueue._client.admin.BETWEEN_BATCHES", 0)
     monkeypatch.setattr("tplqueue._worker.transaction._MOST_TIMERS", 5)
 
 

@@ -24,7 +24,7 @@ async def test_a_lane_holds_back_the_whole_of_its_next_run_and_nothing_else(queu
     for lane in ("other", None):
         assert await ended(await queue.enqueue(Step("beside"), lane=lane)) == "beside"
     assert {info.name: info.waits_for for info in queue.client.jobs(behind.id)} == {
-        "behind": "dependency",
+        "behind": "lane",
         "part": "lane",
     }
     gate.open()

@@ -5,6 +5,7 @@ import pytest
 
 from tests.stored.helpers import Step, job, root
 from tplqueue import Client, Kernel
+from tplqueue._ledger import dead_letters
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import Ledger
 
@@ -55,7 +56,11 @@ TABLE = {
     "a cancel of a delayed run": ({"stage": "delayed", "due_at": 60, "held": True}, cancelled, {"stage": "cancelled"}),
     "a cancel of a held job": (HELD, cancelled, HELD | {"cancelled": True}),
     "a cancel of an ended run": (DEAD, cancelled, {"stage": "failed", "cancelled": False}),
-    "a retry": (DEAD, Ledger.retry, {"stage": "ready", "attempts": 0, "finished_at": None}),
+    "a retry": (
+        DEAD,
+        lambda ledger, row: dead_letters.retry(ledger, [row]),
+        {"stage": "ready", "attempts": 0, "finished_at": None},
+    ),
 }
 
 

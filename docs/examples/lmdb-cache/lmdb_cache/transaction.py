@@ -13,7 +13,18 @@ import attrs
 import lmdb
 
 from lmdb_cache import keys as k
-from tplqueue.contracts import ALL_QUEUES, BlobKey, JobKey, JobRow, MarkKind, ReadyPlace, Stage, Tally, Transaction
+from tplqueue.contracts import (
+    ALL_QUEUES,
+    BlobKey,
+    JobKey,
+    JobRow,
+    MarkKind,
+    ReadyPlace,
+    RootQuery,
+    Stage,
+    Tally,
+    Transaction,
+)
 
 _fields = operator.attrgetter(*attrs.fields_dict(JobRow))
 
@@ -188,6 +199,19 @@ class LmdbTransaction(Transaction):
 
     def expiring(self, queue: str, until: float | None, limit: int) -> list[JobRow]:
         return self._follow(self._scan(k.expiring_runs(queue), until), limit)
+
+    def _roots(self, start: str = "") -> Iterator[JobRow]:
+        while (entry := next(self._scan(b"J", start=start.encode()), None)) is not None:
+            yield (root := JobRow(*json.loads(entry[1])))
+            start = root.run_id + " "
+
+    def roots(self, query: RootQuery, limit: int, *, oldest: bool = False) -> list[JobRow]:
+        """This reads every root, which is too slow for a large store. An index for each field would mend that."""
+        first = heapq.nsmallest if oldest else heapq.nlargest
+        return first(limit, filter(query.matches, self._roots()), key=operator.attrgetter("enqueued_at", "run_id"))
+
+    def roots_from(self, run_id: str, limit: int) -> list[JobRow]:
+        return list(islice(self._roots(run_id), limit))
 
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         return [row for lane in lanes for row in self._follow(self._scan(k.lane(queue, lane)), 1)]

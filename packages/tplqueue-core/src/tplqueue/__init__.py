@@ -1,7 +1,22 @@
 """Graphs of jobs on bounded queues, with retries and observers."""
 
 from tplqueue._client.client import Client
-from tplqueue._client.info import CacheStatistics, CursorMove, JobInfo, LimitInfo, RunInfo, RunSummary, WorkerInfo
+from tplqueue._client.info import (
+    AttemptInfo,
+    CacheStatistics,
+    CursorMove,
+    JobAttempts,
+    JobData,
+    JobInfo,
+    LetterGroup,
+    LimitInfo,
+    RunInfo,
+    RunPage,
+    RunSummary,
+    Wait,
+    WorkerInfo,
+)
+from tplqueue._client.search import RunFilter
 from tplqueue._client.supervision import WorkerLeases
 from tplqueue._dispatch.exits import run_loop
 from tplqueue._frontend.blocking import BlockingQueue, BlockingRun
@@ -43,6 +58,7 @@ from tplqueue.contracts.status import JobStatus
 from tplqueue.hookspecs import hookimpl
 
 __all__ = [
+    "AttemptInfo",
     "BlockingQueue",
     "BlockingRun",
     "CacheError",
@@ -63,13 +79,16 @@ __all__ = [
     "GraphError",
     "Handler",
     "Job",
+    "JobAttempts",
     "JobCancelled",
+    "JobData",
     "JobEvent",
     "JobFailed",
     "JobInfo",
     "JobRoot",
     "JobStatus",
     "Kernel",
+    "LetterGroup",
     "LimitInfo",
     "NoRetry",
     "Observer",
@@ -84,8 +103,10 @@ __all__ = [
     "RetryPolicy",
     "RootableJob",
     "Run",
+    "RunFilter",
     "RunInfo",
     "RunNotFound",
+    "RunPage",
     "RunSummary",
     "SerializationError",
     "Snooze",
@@ -94,6 +115,7 @@ __all__ = [
     "Subscription",
     "TplqueueError",
     "UnknownField",
+    "Wait",
     "WorkerInfo",
     "WorkerLeases",
     "current_job",

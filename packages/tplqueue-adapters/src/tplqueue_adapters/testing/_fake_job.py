@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 
 import attrs
 
@@ -22,6 +22,8 @@ class FakeJob:
     attempt: int = 1
     snoozes: int = attrs.field(default=0, kw_only=True)
     enqueued_at: datetime = attrs.field(factory=lambda: datetime.now(UTC), kw_only=True)
+    payload: Any = attrs.field(default=None, kw_only=True)
+    result: Any = attrs.field(default=None, kw_only=True)
     cancelled: bool = False
     headers: Mapping[str, str] = attrs.field(factory=dict)
     reports: list[Progress] = attrs.field(factory=list, init=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -13,9 +13,25 @@ from tplqueue._observe.events import Progress
 from tplqueue.contracts.status import JobStatus
 
 Obstacle: TypeAlias = Literal[
-    "dependency", "lane", "delay", "snooze", "unknown field", "handler", "pause", "limit", "slot"
+    "dependency", "lane", "delay", "snooze", "unknown field", "worker", "handler", "pause", "limit", "slot"
 ]
-RunState: TypeAlias = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+RunState: TypeAlias = Literal["running", "waiting", "cancelling", "succeeded", "failed", "cancelled"]
+
+
+@attrs.frozen(kw_only=True)
+class Wait:
+    """Why a job is not running. For a run, that of the job which is least likely to get going by itself."""
+
+    obstacle: Obstacle
+    payload_id: str
+    until: datetime | None = None
+    """When its delay or snooze ends."""
+    is_retry: bool = False
+    """Whether its delay follows a failed attempt."""
+    limit: str | None = None
+    """The name of the limit."""
+    behind: str | None = None
+    """The id of the run at the head of its lane."""
 
 
 @attrs.frozen(kw_only=True)
@@ -23,6 +39,8 @@ class JobInfo:
     """One stored job."""
 
     id: str
+    number: int = 0
+    """Its place in its run, whose root is 0."""
     run_id: str
     name: str
     payload_id: str
@@ -32,7 +50,9 @@ class JobInfo:
     dependencies: tuple[str, ...]
     """The ids of the jobs that it waits for, the one that it returned included, as far as they are listed with it."""
     waits_for: Obstacle | None
-    """What keeps it from running. `"handler"` means that no live worker has one for its payload."""
+    """What keeps it from running. `"worker"` is the lack of any, and `"handler"` of one that takes its payload."""
+    wait: Wait | None = None
+    """The same, with its particulars."""
     snoozes: int = 0
     limit: str | None = None
     """The name of the limit, if it waits for one."""
@@ -57,7 +77,11 @@ class RunInfo:
     name: str
     payload_id: str
     status: JobStatus
-    """`STORED`, `RUNNING`, `SUCCEEDED`, `FAILED` or `CANCELLED`."""
+    """`STORED`, `RUNNING`, `SUCCEEDED`, `FAILED` or `CANCELLED`. A run that has begun stays `RUNNING`."""
+    state: RunState
+    """What it is doing now."""
+    wait: Wait | None
+    """Why it is waiting, or why its cancel cannot end."""
     counts: Mapping[JobStatus, int]
     """Its jobs by status. A status that no job has counts 0."""
     payloads: Mapping[str, Mapping[JobStatus, int]]
@@ -65,7 +89,9 @@ class RunInfo:
     progress: Mapping[str, Progress]
     """What its jobs last reported, by job id."""
     errors: tuple[Failure, ...]
-    """The jobs that have failed for good, up to 1,000 of them."""
+    """The jobs that have failed for good, up to 1,000 of them. In a dead letter, the one that failed it comes first."""
+    cause: str | None = None
+    """What a dead letter has in common with others of its kind."""
     lane: str | None
     group: str | None = None
     priority: int
@@ -81,7 +107,7 @@ class RunInfo:
 
 @attrs.frozen(kw_only=True)
 class RunSummary:
-    """One line in a list of runs. Unlike a `RunInfo`, it costs the same however many jobs the run has."""
+    """One line in a list of runs. It is cheaper than a `RunInfo`."""
 
     id: str
     queue: str
@@ -89,10 +115,78 @@ class RunSummary:
     state: RunState
     jobs: int
     waits_for: Obstacle | None
-    """For a waiting run, what holds back the job by which it was found."""
+    wait: Wait | None
+    payload_id: str
+    key: str | None
     lane: str | None
+    group: str | None
+    cause: str | None
+    cancel_reason: str | None
     enqueued_at: datetime
     finished_at: datetime | None
+
+
+@attrs.frozen
+class RunPage:
+    """Some of the runs that a filter matches."""
+
+    runs: tuple[RunSummary, ...]
+    next: str | None
+    """What to pass as `after` for more, if there are any."""
+
+
+@attrs.frozen
+class LetterGroup:
+    """Dead letters of one kind."""
+
+    queue: str
+    payload_id: str
+    cause: str
+    count: int
+
+
+@attrs.frozen(kw_only=True)
+class JobData:
+    """A job's payload and result as plain data, or as bytes if their serializer cannot give that here."""
+
+    id: str
+    number: int
+    name: str
+    payload_id: str
+    payload: Any
+    result: Any
+    has_result: bool
+    left_out: bool
+    """Whether they were not read, since the jobs before took 64 MiB. Ask for this one by its number."""
+
+
+@attrs.frozen(kw_only=True)
+class AttemptInfo:
+    """One start of a job."""
+
+    attempt: int
+    """Its number. Only a failure or a success uses one up, and retrying a dead letter begins again at 1."""
+    outcome: Literal["running", "succeeded", "failed", "snoozed", "stopped", "lost"]
+    started_at: datetime | None
+    finished_at: datetime | None
+    worker: str | None
+    process: str | None
+    """The worker's host and pid, if they are still known."""
+    error_class: str | None
+    error: str | None
+    traceback: str | None
+
+
+@attrs.frozen(kw_only=True)
+class JobAttempts:
+    """A job's first attempt and its latest ones, oldest first."""
+
+    id: str
+    number: int
+    name: str
+    attempts: tuple[AttemptInfo, ...]
+    left_out: int
+    """How many after the first are no longer kept."""
 
 
 @attrs.frozen(kw_only=True)
@@ -108,6 +202,8 @@ class WorkerInfo:
     """The ids of its jobs that have timed out or been cancelled, and have not returned."""
     broken: Mapping[str, str] = attrs.field(factory=dict, hash=False)
     """For each payload id that it has stopped taking, why."""
+    last_seen: datetime | None = attrs.field(default=None, eq=False)
+    """It reports three times in a lease."""
 
 
 @attrs.frozen(kw_only=True)
@@ -133,6 +229,10 @@ class CacheStatistics(Statistics):
     oldest_ready: datetime | None
     """When the oldest of the jobs that are next in line was enqueued."""
     workers: tuple[WorkerInfo, ...]
+    gone_workers: tuple[WorkerInfo, ...] = ()
+    """Those that have fallen silent in the last day, without signing off. The latest come first."""
+    abandoned: int = 0
+    """The part of `waiting` whose leases have run out, and that no worker has yet taken over."""
     queue_paused: bool = False
     """Whether `Client.pause` has stopped the whole queue. `paused` is about one `CacheQueue` alone."""
     paused_payloads: tuple[str, ...] = ()

@@ -1,26 +1,56 @@
-"""Why a stored job is not running. Every view gets its answer here."""
+"""The state of a stored run, and why a job is not running. Every view gets its answer here."""
 
 import functools
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
-from tplqueue._client.info import LimitInfo, Obstacle, WorkerInfo
+import attrs
+
+from tplqueue._client.info import LimitInfo, Obstacle, RunState, Wait
+from tplqueue._client.presence import workers
+from tplqueue._graph.job import moment
 from tplqueue._graph.permits import UNGROUPED
 from tplqueue._ledger.limit_state import LimitState
 from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.pauses import read_pauses
-from tplqueue._ledger.transitions import HELD_STAGES
+from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES, Ledger, lease_end
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobRow, Stage
 
 _ALL = 2**62
+_SAMPLE = 50
+_LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()  # a delay may be longer than a datetime can tell
+_GRAVEST_FIRST = (
+    "worker",
+    "handler",
+    "unknown field",
+    "pause",
+    "limit",
+    "slot",
+    "snooze",
+    "delay",
+    "lane",
+    "dependency",
+)
+
+
+def is_running(row: JobRow, now: float) -> bool:
+    """Whether a worker holds a job and, for all that the cache can tell, is alive."""
+    return row.stage in HELD_STAGES and now <= lease_end(row)
+
+
+def future(time: float | None) -> datetime | None:
+    return moment(time and min(time, _LATEST))
 
 
 class Obstacles:
     """What holds a queue's jobs back, as one transaction sees it."""
 
-    def __init__(self, transaction: Transaction, queue: str, workers: tuple[WorkerInfo, ...]) -> None:
+    def __init__(self, transaction: Transaction, queue: str) -> None:
         self._transaction, self._queue = transaction, queue
-        self.handled = {payload_id for worker in workers for payload_id in worker.payload_ids}
+        self.now, self.workers = transaction.now(), workers(transaction, queue)
+        self._heads: dict[str, str | None] = {}
+        self.handled = {payload_id for worker in self.workers for payload_id in worker.payload_ids}
         self.pauses = read_pauses(transaction, queue)
         self._limits = LimitState(transaction)
         self._declared = self._limits.declared()
@@ -31,24 +61,74 @@ class Obstacles:
             for payload_id in payload_ids
         }
 
-    def limit_on(self, row: JobRow) -> str | None:
-        """Return the name of the limit that holds back a ready job."""
-        return self._blocked.get((row.payload_id, row.group or UNGROUPED)) or self._blocked.get((row.payload_id, ""))
+    def of_run(self, root: JobRow) -> tuple[RunState, Wait | None]:
+        """Return a run's state, and what it waits for."""
+        if root.finished_at is not None:
+            return (
+                "failed"
+                if root.stage in DEAD_STAGES
+                else "cancelled"
+                if root.stage is Stage.CANCELLED
+                else "succeeded",
+                None,
+            )
+        rows = self._telling_rows(root)
+        if any(is_running(row, self.now) for row in rows):
+            return "cancelling" if root.cancelled else "running", None
+        if root.cancelled:
+            return "cancelling", None if self.workers else Wait(obstacle="worker", payload_id=root.payload_id)
+        waits = filter(None, (self.of(row, root) for row in rows))
+        never = future(_LATEST)
+        return "waiting", min(waits, key=lambda wait: (_GRAVEST_FIRST.index(wait.obstacle), wait.until or never))
 
-    def of(self, row: JobRow, root: JobRow) -> Obstacle | None:
-        if row.finished_at is not None or row.stage in HELD_STAGES:
+    def _telling_rows(self, root: JobRow) -> list[JobRow]:
+        """Return a run's root and its jobs that could go next, or of a large run enough to stand for those."""
+        if root.size == 1:
+            return [root]
+        transaction, run_id = self._transaction, root.run_id
+        stages = [Stage.BLOCKED] if root.held else [*HELD_STAGES, Stage.READY, Stage.DELAYED]
+        rows = transaction.of_run(run_id, stages, _SAMPLE)
+        if len(rows) == _SAMPLE and not root.held and not any(is_running(row, self.now) for row in rows):
+            rows += transaction.of_run(run_id, HELD_STAGES, None)
+            ready = (tally.payload_id for tally in transaction.tally(root.queue, run_id) if tally.stage is Stage.READY)
+            like = attrs.evolve(root, stage=Stage.READY, pending=0)
+            rows += [attrs.evolve(like, payload_id=payload_id or "") for payload_id in ready]
+        return [root, *rows]
+
+    def of(self, row: JobRow, root: JobRow) -> Wait | None:
+        """Return why a job is not running, unless it is, or has ended."""
+        if row.finished_at is not None or is_running(row, self.now):
             return None
-        if row.pending:
-            return "dependency"
+        wait = functools.partial(Wait, payload_id=row.payload_id)
         if root.held:
-            return "delay" if root.stage is Stage.DELAYED else "lane"
-        if row.stage is Stage.DELAYED:
-            return notes_of(row).get("delayed_by") or "delay"
+            if (
+                root.lane is not None
+                and not root.has_turn
+                and (head := self._head(root.lane)) not in (None, root.run_id)
+            ):
+                return wait(obstacle="lane", behind=head)
+            if (start := root.due_at if root.stage is Stage.DELAYED else Ledger.start_of(root)) and start > self.now:
+                return wait(obstacle="delay", until=future(start))
+        if row.pending and (self.workers or not root.held):
+            return wait(obstacle="dependency")
+        if row.stage is Stage.DELAYED and (row.due_at or 0) > self.now:
+            why = notes_of(row).get("delayed_by")
+            return wait(obstacle=why or "delay", until=future(row.due_at), is_retry=why is None)
+        limit = self._blocked.get((row.payload_id, row.group or UNGROUPED)) or self._blocked.get((row.payload_id, ""))
+        obstacle = self._of_ready(row) or ("slot" if limit is None else "limit")
+        return wait(obstacle=obstacle, limit=limit if obstacle == "limit" else None)
+
+    def _of_ready(self, row: JobRow) -> Obstacle | None:
         if self.pauses.stop(row.payload_id):
             return "pause"
-        if row.payload_id not in self.handled:
-            return "handler"
-        return "slot" if self.limit_on(row) is None else "limit"
+        if not self.workers or row.stage in HELD_STAGES:
+            return "worker"
+        return None if row.payload_id in self.handled else "handler"
+
+    def _head(self, lane: str) -> str | None:
+        if lane not in self._heads:
+            self._heads[lane] = next((root.run_id for root in self._transaction.lane_heads(self._queue, [lane])), None)
+        return self._heads[lane]
 
     def limits(self, ready: Mapping[str, int]) -> tuple[LimitInfo, ...]:
         """Describe the cache's limits, given the queue's counts of ready jobs by payload id."""

@@ -189,7 +189,8 @@ def _encode(
         blobs[packed[0].id, 0, "follow-up"] = within_limit(encode_follow_up(follow_up), "follow-up", nodes[0].name)
     run = (packed[0].id, store.queue, store.serializer, options.get("lane"), options.get("priority", 0), 0, 0)
     enter(rows := to_rows(packed, run, blobs), options, cancelled)
-    key = None if "if_exists" in options else options.get("key")
+    rows[0].key = options.get("key")
+    key = None if "if_exists" in options else rows[0].key
     return NewRun(rows, blobs, key, None if "key_until" in options else store.keep_keys)
 
 

@@ -53,7 +53,7 @@ class Attempt:
 
     __slots__ = (
         "_back_off", "_coroutine", "_entered", "_failure", "_offload", "_reported", "_stopped", "_task", "_timer",
-        "attempt", "host", "job", "over", "owner", "retries",
+        "attempt", "host", "job", "over", "owner", "payload", "result", "retries",
     )  # fmt: skip
 
     def __init__(self, host: Host, job: Runnable, retries: int) -> None:
@@ -68,6 +68,8 @@ class Attempt:
         self._offload: Offload | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
+        self.payload: Any = None
+        self.result: Any = None
 
     @property
     def id(self) -> str:
@@ -158,6 +160,8 @@ class Attempt:
                 if host.hub.listeners:
                     host.hub.emit(job, RUNNING)
                 fn, args, is_async, options, middleware = host.source.bind(job)
+                if job.is_data:
+                    self.payload = args[0]
                 if (timeout := options.get("timeout", host.timeout)) is not None:
                     # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
                     self._timer = host.loop.call_later(timeout, self._expire, timeout, context=Context())
@@ -171,7 +175,7 @@ class Attempt:
                 raise
             error = raised
         duration = None if began is None else perf_counter() - began
-        self.over, self._task = True, None
+        self.over, self._task, self.payload, self.result = True, None, None, None
         if self._timer is not None:
             self._timer.cancel()
         if self._reported:
@@ -192,7 +196,8 @@ class Attempt:
 
     async def _await_around(self, middleware: Sequence[Middleware], fn: Callable[..., Any], args: Sequence[Any]) -> Any:
         with around(middleware, self):
-            return await fn(*args)
+            self.result = await fn(*args)
+            return self.result
 
     async def _await_offload(self, offload: Offload) -> Any:
         self._offload = offload
@@ -213,7 +218,7 @@ class Attempt:
             raise asyncio.CancelledError
         if value is not None and inspect.isawaitable(value):
             with around(offload.call.middleware, self):
-                return await value
+                value = self.result = await value
         return value
 
     def interrupt(self) -> None:

@@ -149,6 +149,10 @@ class Dispatcher:
         if retry is None:
             return
         outcome.retry_in = retry.delay
+        message = "job %r (%s) failed on attempt %d, and is retried in %.3g s"
+        self.log.warning(
+            message, job.name, job.id, job.attempts, retry.delay, exc_info=outcome.error, extra=_about(job)
+        )
         # A job under a limit needs a permit for each attempt, and waits for that without a slot.
         outcome.keeps_slot = retry.immediate and failed.retries < _MOST_RETRIES_IN_A_SLOT and not job.limits
         if outcome.keeps_slot:
@@ -159,7 +163,9 @@ class Dispatcher:
 
     def log_failure(self, job: Runnable, error: BaseException) -> None:
         """Log a final failure, which the source does once for each."""
-        self.log.error("job %r (%s) failed on attempt %d", job.name, job.id, job.attempts, exc_info=error)
+        self.log.error(
+            "job %r (%s) failed on attempt %d", job.name, job.id, job.attempts, exc_info=error, extra=_about(job)
+        )
 
     async def wait_for_slots(self, patience: float | None) -> None:
         """Wait up to `patience` seconds for every slot to be free."""
@@ -198,3 +204,7 @@ class Dispatcher:
                     close()
             except Exception:
                 self.log.exception("the observer %r raised as it closed", observer)
+
+
+def _about(job: Runnable) -> dict[str, object]:
+    return {"run_id": job.root_id, "job_id": job.id, "job_name": job.name, "attempt": job.attempts}

@@ -48,7 +48,8 @@ def _run_to_its_end(
     """Run a body where the queue's loop cannot take over a coroutine that it returns."""
     with running_as(job), around(middleware, job):
         value = fn(*args)
-        return asyncio.run(value) if inspect.iscoroutine(value) else value
+        job.result = asyncio.run(value) if inspect.iscoroutine(value) else value
+        return job.result
 
 
 @attrs.define(eq=False, repr=False)
@@ -83,7 +84,8 @@ class Call:
 
     def _wrapped(self) -> Any:
         with around(self.middleware, self.job):
-            return self.fn(*self.args)
+            self.job.result = self.fn(*self.args)
+            return self.job.result
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.pickled is None:  # Dask pickles a call several times

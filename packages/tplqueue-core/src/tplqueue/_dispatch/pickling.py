@@ -26,7 +26,7 @@ from tplqueue.contracts.executor import KillableExecutor, ReportProgress
 from tplqueue.contracts.middleware import Middleware
 
 
-@attrs.frozen(kw_only=True)
+@attrs.define(kw_only=True)
 class _ReportingJob(DetachedJob):
     """What `current_job()` returns in a process whose executor passes progress back."""
 
@@ -90,7 +90,7 @@ class PickledCall:
         except Exception as error:
             what = "the other process cannot unpickle its function, arguments or services"
             raise _refusal(self.name, what, error) from error
-        value = body(job if report is None else _ReportingJob(**attrs.asdict(job), report=report))
+        value = body(job if report is None else _ReportingJob(**attrs.asdict(job, recurse=False), report=report))
         try:
             return _dumps(self.pickler, value)
         except Exception as error:
@@ -116,6 +116,7 @@ def pickle_call(
         snoozes=job.snoozes,
         enqueued_at=job.enqueued_at,
         headers=dict(job.headers),
+        payload=job.payload,
     )
     try:
         pickled = _dumps(pickler, (functools.partial(run, fn, args, middleware), detached))
@@ -123,7 +124,7 @@ def pickle_call(
         culprits = (what for what, part in _parts(fn, args, middleware) if not _pickles(pickler, part))
         refusal = _refusal(job.name, f"{next(culprits, 'its call')} cannot be pickled", error)
         # Not raised here, inside the executor's own pickling, where each executor would wrap it in its own way.
-        pickled = pickle.dumps((functools.partial(_raise, refusal), detached))
+        pickled = pickle.dumps((functools.partial(_raise, refusal), attrs.evolve(detached, payload=None)))
     return PickledCall(job.name, pickled, pickler)
 
 

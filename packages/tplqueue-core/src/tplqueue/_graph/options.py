@@ -75,7 +75,7 @@ def _priority(value: int) -> int:
     return int(value)
 
 
-def _moment(value: datetime, what: str) -> datetime:
+def aware(value: datetime, what: str) -> datetime:
     if not isinstance(value, datetime):
         raise TypeError(f"{what} must be a datetime, not {value!r}")
     if value.utcoffset() is None:
@@ -109,8 +109,8 @@ _ROOT = _JOB | {
     "lane": lambda value: label(value, "lane"),
     "priority": _priority,
     "delay": lambda value: time_left(value, "delay"),
-    "at": lambda value: _moment(value, "at"),
-    "expires": lambda value: _moment(value, "expires") if isinstance(value, datetime) else time_left(value, "expires"),
+    "at": lambda value: aware(value, "at"),
+    "expires": lambda value: aware(value, "expires") if isinstance(value, datetime) else time_left(value, "expires"),
     "key": lambda value: label(value, "key"),
     "key_until": _key_until,
     "max_delay": lambda value: seconds(value, "max_delay"),

@@ -24,8 +24,9 @@ class Entry:
     attempt: int
     outcome: str
     started_at: float | None
-    finished_at: float
+    finished_at: float | None
     worker: str | None = None
+    process: str | None = None
     error_class: str | None = None
     error: str | None = None
     traceback: str | None = None

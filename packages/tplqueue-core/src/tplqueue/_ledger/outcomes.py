@@ -14,6 +14,7 @@ from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.results import result_type
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.causes import cause_of
 from tplqueue.contracts.errors import SerializationError, StoredError
 from tplqueue.contracts.rows import BlobKey, JobRow, Stage
 from tplqueue.contracts.status import JobStatus
@@ -68,6 +69,11 @@ def pack_error(row: JobRow, error: BaseException) -> bytes:
         },
         ensure_ascii=False,
     ).encode()
+
+
+def cause_in(data: bytes) -> str:
+    """Return the cause of the error that `pack_error` wrote."""
+    return cause_of(json.loads(data)["summary"])
 
 
 def unpack_error(data: str | bytes) -> Failure:

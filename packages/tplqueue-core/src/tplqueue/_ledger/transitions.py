@@ -23,11 +23,11 @@ from tplqueue._ledger.follow_ups import store_follow_ups
 from tplqueue._ledger.history import Entry, append
 from tplqueue._ledger.keys import Keys
 from tplqueue._ledger.notes import note, notes_of
-from tplqueue._ledger.outcomes import name_of, origin_of, pack_error, status_at
+from tplqueue._ledger.outcomes import cause_in, name_of, origin_of, pack_error, status_at
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.unit_of_work import UnitOfWork
 from tplqueue.contracts.cache import Transaction
-from tplqueue.contracts.errors import DuplicateKey, PermanentError
+from tplqueue.contracts.errors import PermanentError
 from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
 TIMED_STAGES = (Stage.ARRIVED, Stage.DELAYED, Stage.LEASED, Stage.OVERDUE, Stage.CANCELLING)
@@ -139,7 +139,7 @@ class Ledger(UnitOfWork):
         elif report.graph is not None:
             self._replace(row, report.graph)
         else:
-            self._end(row, Stage.FAILED)
+            self._fail(row)
         return True
 
     def _await_reader(self, row: JobRow, report: Report) -> None:
@@ -220,6 +220,10 @@ class Ledger(UnitOfWork):
     def _give_up(self, row: JobRow, error: BaseException) -> None:
         self.errors[row.run_id, row.number] = error
         self.blobs[row.run_id, row.number, "error"] = pack_error(row, error)
+        self._fail(row)
+
+    def _fail(self, row: JobRow) -> None:
+        row.cause = cause_in(self.blobs[row.run_id, row.number, "error"])
         self._end(row, Stage.FAILED)
 
     def cancel(self, run_id: str, pause: float = 0) -> bool:
@@ -252,40 +256,6 @@ class Ledger(UnitOfWork):
             if self.rows[key].stage in _WAITING:
                 self._judge(self.rows[key])
 
-    def retry(self, root: JobRow) -> None:
-        """Revive a locked dead letter: the failed and skipped jobs that its root still needs, and no others."""
-        run_id, options = root.run_id, options_of(root)
-        if options.get("key_until") == "finished":
-            if (holder := self.keys.holder(options["key"])) not in (None, run_id):
-                raise DuplicateKey(options["key"], str(holder))
-            self.keys.take(options["key"], run_id)
-        note(root, start_at=0.0)
-        dead = {row.number: row for row in self.adopt(self.transaction.of_run(run_id, DEAD_STAGES, None))}
-        self._load_edges(list(dead.values()))
-        (sequence,) = self.transaction.next_sequence(1)
-        needed = [dead[0]]
-        seen = {0}
-        for row in needed:
-            inputs = edges_of(self._edges[run_id, row.number])[0] if row.replacement is None else [row.replacement]
-            inputs = [number for number in inputs if number in dead]
-            needed += [dead[number] for number in inputs if number not in seen]
-            seen.update(inputs)
-            row.pending, row.sequence = len(inputs), sequence
-            row.losses = 0
-            row.attempts = 0 if row.replacement is None else row.attempts
-            row.finished_at = row.source = row.token = row.progress = row.expires_at = None
-            note(row, timed_out=None, unreadable_since=None, delayed_by=None, first=None)
-            self.move(row, Stage.BLOCKED)
-        root.held = True
-        self.flush()
-        self.line_up(root)
-
-    def drop(self, root: JobRow) -> None:
-        """Delete a locked dead letter, and free its key unless another run has taken that since."""
-        self.transaction.delete([(root.run_id, number) for number in range(root.size)])
-        if (key := options_of(root).get("key")) is not None:
-            self.keys.free(key, root.run_id)
-
     def line_up(self, root: JobRow) -> None:
         """Have a locked run that is held start once its lane and its delay allow."""
         self._start_when_due(root) if root.lane is None or root.has_turn else self._reconsider_lane(root)
@@ -293,8 +263,9 @@ class Ledger(UnitOfWork):
     @staticmethod
     def start_of(root: JobRow) -> float:
         """Return when a run's delay ends, or 0 if it has none."""
-        delay: float = options_of(root).get("delay", 0)
-        return notes_of(root).get("start_at", delay and root.enqueued_at + delay)
+        options = options_of(root)
+        given: float = root.enqueued_at + options["delay"] if options.get("delay") else options.get("at", 0)
+        return notes_of(root).get("start_at", given)
 
     def _start_when_due(self, root: JobRow) -> None:
         if (start := self.start_of(root)) > self.now:
@@ -409,11 +380,21 @@ class Ledger(UnitOfWork):
                 if dependent.finished_at is not None or dependent.replacement not in (None, row.number):
                     continue  # it ran without this job, before the run was retried
                 if dependent.replacement == row.number:
-                    dependent.source, dependent.result_of = origin_of(row), row.result_of
-                elif rules.spoils(status, tolerant):  # of several causes name the first in the graph, not in time
-                    dependent.source = min(origin_of(row), dependent.source or MOST_JOBS)
+                    dependent.source, dependent.result_of, dependent.cause = origin_of(row), row.result_of, row.cause
+                elif rules.spoils(status, tolerant) and origin_of(row) < (dependent.source or MOST_JOBS):
+                    # Of several causes name the first in the graph, not in time.
+                    dependent.source, dependent.cause = origin_of(row), row.cause
                 dependent.pending -= 1
                 self._judge(dependent) if not dependent.pending else self.touch(dependent)
+
+    def inputs_of(self, rows: Sequence[JobRow]) -> list[list[int]]:
+        """Return, for each row, the numbers of the jobs that it waits for."""
+        self._load_edges(rows)
+        edges = (self._edges[row.run_id, row.number] for row in rows)
+        return [
+            edges_of(each)[0] if row.replacement is None else [row.replacement]
+            for row, each in zip(rows, edges, strict=True)
+        ]
 
     def _load_edges(self, rows: Sequence[JobRow]) -> None:
         missing = [row for row in rows if (row.run_id, row.number) not in self._edges]
@@ -459,6 +440,11 @@ def holder_of(row: JobRow) -> str | None:
 
 def _renewal_due(now: float, lease: float) -> float:
     return now + lease * (1 - _NOTICE)
+
+
+def lease_end(row: JobRow) -> float:
+    """Return when a lease runs out, unless it is renewed."""
+    return (row.due_at or 0) + (_notice(row) if row.stage is Stage.LEASED else 0)
 
 
 def _notice(row: JobRow) -> float:

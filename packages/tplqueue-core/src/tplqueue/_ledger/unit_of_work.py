@@ -29,10 +29,14 @@ class UnitOfWork:
 
     def lock(self, rows: Sequence[JobRow], others: Iterable[JobKey] = ()) -> None:
         """Lock and fetch rows, their roots, and other rows of those runs. This comes before any other lock."""
-        if lanes := {row.lane for row in rows if row.lane is not None}:
-            self.transaction.lock_lanes(self.queue, sorted(lanes))
         roots = {(row.run_id, 0) for row in rows}
         keys = sorted(roots) + sorted({*others, *((row.run_id, row.number) for row in rows)} - roots)
+        self.lock_keys({row.lane for row in rows}, keys)
+
+    def lock_keys(self, lanes: set[str | None], keys: Sequence[JobKey]) -> None:
+        """Do `lock`, given the runs' lanes and the keys in the order of locking."""
+        if named := sorted(filter(None, lanes)):
+            self.transaction.lock_lanes(self.queue, named)
         self.rows = {(row.run_id, row.number): row for row in self.transaction.get(keys, lock=True)}
         self.now = self.transaction.now()
 

@@ -21,6 +21,10 @@ def wake_request(queue: str, run_id: str) -> NewRun:
     return NewRun([row], {})
 
 
+def is_wake_request(root: JobRow) -> bool:
+    return root.payload_id == _WAKE
+
+
 def concerned_by(ledger: Ledger, arrivals: Sequence[JobRow]) -> list[JobRow]:
     """Return the roots that arrivals may wake or replace, which must be locked along with them."""
     ids = set()
@@ -40,8 +44,6 @@ def arrive(ledger: Ledger, root: JobRow) -> None:
         del ledger.rows[root.run_id, 0]
         return
     ledger.move(root, Stage.BLOCKED)
-    if "at" in options and "start_at" not in notes_of(root):
-        note(root, start_at=options["at"])
     if "expires" in options or "expires_at" in options:
         root.expires_at = options.get("expires_at", root.enqueued_at + options.get("expires", 0))
     if "if_exists" in options:

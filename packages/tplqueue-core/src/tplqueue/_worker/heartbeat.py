@@ -11,10 +11,11 @@ from tplqueue._ledger.retention import prune
 from tplqueue._worker.agenda import AT_ONCE
 from tplqueue._worker.job_source import JobSource
 from tplqueue._worker.options import WorkerOptions
-from tplqueue.contracts.cache import ALL_QUEUES, Transaction
+from tplqueue.contracts.cache import ALL_QUEUES, MarkKind, Transaction
 
 _SHORTEST_PRESENCE = 6.0
 _PULSES_A_PRUNE = 5
+_TRACE = 24 * 3600  # seconds for which a worker that has died can still be told of
 
 
 class Heartbeat:
@@ -40,7 +41,7 @@ class Heartbeat:
             return
         with self._store.transaction() as transaction:
             if announce:
-                self._mark(transaction, json.dumps(about))
+                self._mark(transaction, json.dumps(about | {"last_seen": transaction.now()}))
             # Last, or two workers whose marks have expired could each sweep the one that the other is about to renew.
             more = prune(transaction, self._store.queue, self._options.keep_finished, spared)
         if announce:
@@ -57,8 +58,11 @@ class Heartbeat:
 
     def _mark(self, transaction: Transaction, about: str | None) -> None:
         queue, worker_id = self._store.queue, self._store.identity.id
-        old = transaction.marks(queue, "worker", worker_id).get(worker_id)
-        transaction.swap_mark(queue, "worker", worker_id, old, about, until := transaction.now() + self._presence)
+        until = transaction.now() + self._presence
+        lifetimes: dict[MarkKind, float] = {"worker": until, "seen": until + _TRACE}
+        for kind, expires_at in lifetimes.items():
+            old = transaction.marks(queue, kind, worker_id).get(worker_id)
+            transaction.swap_mark(queue, kind, worker_id, old, about, expires_at)
         if limits := {limit for each in self._source.intake.limits.values() for limit in each}:
             declare(transaction, worker_id, self._slots, limits if about else (), until)
             transaction.sweep_marks(ALL_QUEUES, 100)

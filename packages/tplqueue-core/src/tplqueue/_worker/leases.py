@@ -2,6 +2,8 @@
 
 import functools
 import math
+import os
+import socket
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -44,6 +46,8 @@ class LeaseScope:
 
 class Lease:
     """A leased row, which is the dispatcher's `Runnable` for a stored job."""
+
+    is_data = True
 
     def __init__(self, row: JobRow, limits: tuple[Limit, ...], context: Context, now: float) -> None:
         self.row = row
@@ -93,6 +97,7 @@ class Lease:
         """Add the attempt that has just ended to its history."""
         now = time.time() + self._clock_offset
         entry = Entry(attempt=self.attempts, outcome=outcome, started_at=now - (duration or 0), finished_at=now)
+        entry = attrs.evolve(entry, process=f"{socket.gethostname()}:{os.getpid()}")
         self.history.append(entry if error is None else entry.with_error(error))
 
     def untold(self) -> tuple[Entry, ...]:

@@ -1,6 +1,7 @@
 """What adapters implement, and the checks that they share with core."""
 
 from tplqueue.contracts.cache import ALL_QUEUES, Cache, MarkKind, Transaction
+from tplqueue.contracts.causes import cause_of
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
 from tplqueue.contracts.errors import Conflict
@@ -8,7 +9,7 @@ from tplqueue.contracts.executor import KillableExecutor, ReportProgress
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.retry import RetrySpec, backing_off_with
-from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, Stage, Tally
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, RootQuery, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
 from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
 from tplqueue.contracts.values import Duration, label, limit, optional_limit, seconds, unknown
@@ -30,6 +31,7 @@ __all__ = [
     "ReadyPlace",
     "ReportProgress",
     "RetrySpec",
+    "RootQuery",
     "Scheduler",
     "Serializer",
     "Stage",
@@ -37,6 +39,7 @@ __all__ = [
     "Tally",
     "Transaction",
     "backing_off_with",
+    "cause_of",
     "checked_config",
     "label",
     "limit",

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, TypeAlias
@@ -9,9 +10,9 @@ from typing import Literal, TypeAlias
 import attrs
 
 from tplqueue.contracts.errors import Conflict, DuplicateKey
-from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, Stage, Tally
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, RootQuery, Stage, Tally
 
-MarkKind: TypeAlias = Literal["key", "cursor", "worker", "pause", "limit"]
+MarkKind: TypeAlias = Literal["key", "cursor", "worker", "seen", "pause", "limit"]
 """A mark is a string stored under a queue, a kind and a name, with an optional time at which it expires."""
 ALL_QUEUES = ""
 """The queue of the marks that belong to the whole cache. It is not among `queues()`."""
@@ -90,6 +91,23 @@ class Transaction(abc.ABC):
     @abc.abstractmethod
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         """Return each lane's first unfinished root: the one with `has_turn`, or else the lowest in sequence."""
+
+    @abc.abstractmethod
+    def roots(self, query: RootQuery, limit: int, *, oldest: bool = False) -> list[JobRow]:
+        """Return the roots that match, by `enqueued_at` and `run_id`: the newest first, or with `oldest` the oldest."""
+
+    @abc.abstractmethod
+    def roots_from(self, run_id: str, limit: int) -> list[JobRow]:
+        """Return the first roots, in any queue, whose ids are this text or sort after it."""
+
+    def count_roots(self, query: RootQuery) -> int:
+        """Count the roots that match. Override this only to be quicker."""
+        return len(self.roots(query, 2**62))
+
+    def tally_causes(self, query: RootQuery, limit: int) -> list[tuple[str, str, int]]:
+        """Count the matches by payload id and cause, and return the commonest. Override this only to be quicker."""
+        counts = Counter((root.payload_id, root.cause) for root in self.roots(query, 2**62) if root.cause is not None)
+        return [(*pair, count) for pair, count in counts.most_common(limit)]
 
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:  # noqa: B027
         """Lock lanes by name, in one order that all callers share. This comes first, and before a locking `get`."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 
@@ -49,11 +49,18 @@ class CurrentJob(Protocol):
     def headers(self) -> Mapping[str, str]:
         """What the enqueue and its middleware recorded with the run."""
 
+    @property
+    def payload(self) -> Any:
+        """A data job's payload, or `None` for a plain job."""
+
+    result: Any
+    """For middleware on its way out, what the body has returned. Until then, and if it has raised, `None`."""
+
     def progress(self, done: float, total: float | None = None) -> None:
         """Report how far the job has got."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.define(kw_only=True)
 class DetachedJob:
     """A `CurrentJob` with no queue behind it: outside any job, in another process, or in a test."""
 
@@ -66,6 +73,8 @@ class DetachedJob:
     enqueued_at: datetime = attrs.field(factory=lambda: datetime.now(UTC))
     cancelled: bool = False
     headers: Mapping[str, str] = attrs.field(factory=dict)
+    payload: Any = None
+    result: Any = None
 
     def progress(self, done: float, total: float | None = None) -> None:
         """Do nothing, since nobody is listening."""

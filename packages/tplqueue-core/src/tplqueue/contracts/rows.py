@@ -1,6 +1,7 @@
 """What a cache stores."""
 
 import enum
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -50,7 +51,7 @@ class JobRow:
     """A stored job. A root's row also stands for its run. Every field is a JSON scalar; times are Unix seconds.
 
     A cache looks only at the fields that are described here, and keeps the rest for the ledger. The fields before
-    `sequence` never change, and nor do `edges` and `group`. A new field goes last, and has a default.
+    `sequence` never change, and nor do `edges`, `group` and `key`. A new field goes last, and has a default.
     """
 
     run_id: str
@@ -100,6 +101,33 @@ class JobRow:
     expires_at: float | None = None
     """On a root, when its run expires unless it has started."""
     notes: str | None = None  # JSON, with what only a few rows have
+    key: str | None = None
+    """On a root, the key that its run was enqueued with."""
+    cause: str | None = None
+    """What its failure, or the one that it is skipped for, has in common with others of its kind."""
+
+
+@attrs.frozen
+class RootQuery:
+    """Which roots of a queue to list."""
+
+    queue: str
+    equal: Mapping[str, str | None]
+    """Values for some of `key`, `lane`, `name`, `cause`, `group` and `payload_id`, in that order."""
+    endings: Sequence[Stage | None]
+    """The stages at which they have ended. `None` stands for all that are unfinished."""
+    above: tuple[float, str]
+    """With `below`, exclusive bounds on their `enqueued_at` and `run_id`."""
+    below: tuple[float, str]
+
+    def matches(self, row: JobRow) -> bool:
+        """Whether a row is one of them."""
+        return (
+            (row.number, row.queue) == (0, self.queue)
+            and (None if row.finished_at is None else row.stage) in self.endings
+            and self.above < (row.enqueued_at, row.run_id) < self.below
+            and all(getattr(row, name) == value for name, value in self.equal.items())
+        )
 
 
 @attrs.define(weakref_slot=False)

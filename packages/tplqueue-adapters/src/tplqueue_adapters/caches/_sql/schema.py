@@ -44,16 +44,18 @@ COLUMNS = {
     "permits": "text",
     "expires_at": "double precision",
     "notes": "text",
+    "key": "text",
+    "cause": "text",
 }
 """The fields of a `JobRow`, in its order, with their SQL types."""
 
 _FIELDS = list(COLUMNS)
-_FIXED = {*_FIELDS[: _FIELDS.index("sequence")], "edges", "group"}
+_FIXED = {*_FIELDS[: _FIELDS.index("sequence")], "edges", "group", "key"}
 CHANGING_COLUMNS = {name: kind for name, kind in COLUMNS.items() if name not in _FIXED}
 ADDED_COLUMNS = _FIELDS[_FIELDS.index("progress") + 1 :]
 """Those that format 1 lacks. A row that was stored without one has the field's default."""
 
-RENAMED = {"token": "lease_token", "group": "group_name"}
+RENAMED = {"token": "lease_token", "group": "group_name", "key": "run_key"}
 """Columns that are not named as their fields. Format 1 names `token` whenever it reads, adds or acknowledges a job, so
 its processes fail instead of misreading format 2."""
 
@@ -65,6 +67,13 @@ GROUPED = "stage = 'ready' AND group_name IS NOT NULL"
 HAS_PERMITS = "(permits IS NOT NULL AND stage IN ('leased', 'overdue')) IS TRUE"
 
 EXPIRING = "(expires_at IS NOT NULL AND number = 0 AND finished_at IS NULL) IS TRUE"
+
+ENDING = "(CASE WHEN finished_at IS NULL THEN '' ELSE stage END)"
+LISTED_BY = {
+    field: f"(number = 0 AND {RENAMED.get(field, field)} IS NOT NULL) IS TRUE"
+    for field in ("payload_id", "key", "lane", "name", "group", "cause")
+}
+"""The roots in each index for lists. A run with none of the other fields is only in that of payload ids."""
 
 INDEXES = {
     # What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
@@ -78,6 +87,10 @@ INDEXES = {
     # Unfinished runs: the head of each lane, and the count that capacity bounds.
     "runs_unfinished": "jobs (queue, lane, has_turn DESC, sequence) WHERE number = 0 AND finished_at IS NULL",
     "runs_expiring": f"jobs (queue, expires_at) WHERE {EXPIRING}",
+    **{
+        f"runs_by_{field}": f"jobs (queue, {RENAMED.get(field, field)}, {ENDING}, enqueued_at, run_id) WHERE {roots}"
+        for field, roots in LISTED_BY.items()
+    },
     "marks_expiring": "marks (queue, expires_at) WHERE expires_at IS NOT NULL",
 }
 """To change an index of format 1, give it a new name: the migration keeps those whose names are still here."""

@@ -16,6 +16,7 @@ from tplqueue_adapters.caches._sql.schema import (
     GROUPED,
     HAS_PERMITS,
     IS_DELAYED,
+    LISTED_BY,
     UNGROUPED,
     column,
 )
@@ -76,6 +77,13 @@ class Statements(abc.ABC):
     @abc.abstractmethod
     def first_of_each(self, rows: str) -> str:
         """A join with the rows `j` that `rows`, a query from `FROM` on, yields for each row of the tables before."""
+
+    @abc.abstractmethod
+    def listed(self, by: str, conditions: str, first: str) -> str:
+        """A query for the `run_id`, `payload_id` and `cause` of roots, from the index of the field `by`.
+
+        Its values are in the array `$2` and the endings in `$3`. `first` is an order and a limit, or empty.
+        """
 
     def __init__(self) -> None:
         jobs, blobs, marks = (self.prefix + table for table in ("jobs", "blobs", "marks"))
@@ -193,6 +201,37 @@ class Statements(abc.ABC):
         self.permit_holders = self._rows(f"SELECT {ROW} FROM {jobs} j WHERE {HAS_PERMITS}")
         self.ready_groups, self.ready_of_groups = self._ready_groups(), self._ready_of_groups("")
         self.timed = functools.cache(self._timed)
+        self.next_root = self._rows(f"SELECT {ROW} FROM {jobs} j WHERE run_id >= $1 ORDER BY run_id, number LIMIT 1")
+        kinds = f"SELECT payload_id FROM {jobs} WHERE queue = $1 AND {LISTED_BY['payload_id']}"
+        self.payload_ids = f"""
+            WITH RECURSIVE b (id) AS (
+                SELECT ({kinds} ORDER BY payload_id LIMIT 1)
+                UNION ALL SELECT ({kinds} AND payload_id > b.id ORDER BY payload_id LIMIT 1) FROM b WHERE id IS NOT NULL
+            ) SELECT {self.as_json("id")} FROM b WHERE id IS NOT NULL
+        """
+
+    def roots(self, by: str, others: Sequence[tuple[str, bool]], *, oldest: bool) -> str:
+        """The first `$8` roots of a listing."""
+        first = "ORDER BY enqueued_at, run_id LIMIT $8" if oldest else "ORDER BY enqueued_at DESC, run_id DESC LIMIT $8"
+        rows = self.each(f"{self.prefix}jobs", "j.run_id = b.run_id AND j.number = 0")
+        return self._rows(f"SELECT {ROW} FROM ({self._listing(by, others, first)}) AS b {rows}")
+
+    def tally_roots(self, by: str, others: Sequence[tuple[str, bool]], *, causes: bool) -> str:
+        """The count of a listing, or its `$8` largest counts by payload id and cause."""
+        kinds, grouped = (
+            ("payload_id, cause, ", "WHERE cause IS NOT NULL GROUP BY payload_id, cause") if causes else ("", "")
+        )
+        return f"""SELECT {self.as_json(f"{kinds}runs")} FROM (
+            SELECT {kinds}count(*) AS runs FROM ({self._listing(by, others, "")}) AS b {grouped}
+            ORDER BY runs DESC LIMIT $8
+        ) AS tallies"""
+
+    def _listing(self, by: str, others: Sequence[tuple[str, bool]], first: str) -> str:
+        """`$4` to `$7` are the bounds. Each of `others` is a field, and whether it has a value, from `$9` on."""
+        tests = [f"{column(name)} IS NULL" for name, is_given in others if not is_given]
+        tests += [f"{column(name)} = ${at}" for at, name in enumerate((name for name, given in others if given), 9)]
+        within = "(enqueued_at, run_id) > ($4, $5) AND (enqueued_at, run_id) < ($6, $7)"
+        return self.listed(by, " AND ".join(["queue = $1", LISTED_BY[by], within, *tests]), first)
 
     def _blobs_of_batch(self) -> str:
         """The blobs `j` that the items of `$1` name."""

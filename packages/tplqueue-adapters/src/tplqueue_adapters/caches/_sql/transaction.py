@@ -10,7 +10,18 @@ from typing import Any, TypeAlias, TypeVar
 
 import orjson
 
-from tplqueue.contracts import BlobKey, Conflict, JobKey, JobRow, MarkKind, ReadyPlace, Stage, Tally, Transaction
+from tplqueue.contracts import (
+    BlobKey,
+    Conflict,
+    JobKey,
+    JobRow,
+    MarkKind,
+    ReadyPlace,
+    RootQuery,
+    Stage,
+    Tally,
+    Transaction,
+)
 from tplqueue_adapters.caches._sql.schema import CHANGING_COLUMNS, COLUMNS
 from tplqueue_adapters.caches._sql.statements import ADDED_ALIKE, OWN_COLUMNS, SAVED_ALIKE, Statements
 
@@ -172,6 +183,38 @@ class SqlTransaction(Transaction):
 
     def lane_heads(self, queue: str, lanes: Sequence[str]) -> list[JobRow]:
         return self._rows(self.sql.lane_heads, queue, to_json(lanes))
+
+    def roots(self, query: RootQuery, limit: int, *, oldest: bool = False) -> list[JobRow]:
+        by, others, parameters = self._listing(query, limit)
+        rows = self._rows(self.sql.roots(by, others, oldest=oldest), *parameters)
+        return sorted(rows, key=operator.attrgetter("enqueued_at", "run_id"), reverse=not oldest)
+
+    def count_roots(self, query: RootQuery) -> int:
+        by, others, parameters = self._listing(query, 1)
+        return int(self._list(self.sql.tally_roots(by, others, causes=False), *parameters)[0][0])
+
+    def tally_causes(self, query: RootQuery, limit: int) -> list[tuple[str, str, int]]:
+        by, others, parameters = self._listing(query, limit)
+        tallies = self._list(self.sql.tally_roots(by, others, causes=True), *parameters)
+        return sorted(map(tuple, tallies), key=operator.itemgetter(2), reverse=True)
+
+    def _listing(self, query: RootQuery, limit: int) -> tuple[str, list[tuple[str, bool]], list[object]]:
+        """Choose the index: that of the first field with a value, or else each payload id's part of theirs."""
+        given = {name: value for name, value in query.equal.items() if value is not None}
+        by = next(iter(given), "payload_id")
+        values = [given.pop(by)] if given else [each for (each,) in self._list(self.sql.payload_ids, query.queue)]
+        others = [(name, value is not None) for name, value in query.equal.items() if name != by]
+        endings, most = [ending or "" for ending in query.endings], sys.float_info.max
+        bounds = (max(query.above[0], -most), query.above[1], min(query.below[0], most), query.below[1])
+        return by, others, [query.queue, to_json(values), to_json(endings), *bounds, limit, *given.values()]
+
+    def roots_from(self, run_id: str, limit: int) -> list[JobRow]:
+        roots: list[JobRow] = []
+        # One at a time, so as not to step over the other rows of a large run.
+        while len(roots) < limit and (found := self._rows(self.sql.next_root, run_id)):
+            roots += found
+            run_id = found[0].run_id + " "
+        return roots
 
     def add(self, rows: Sequence[JobRow]) -> None:
         for chunk in chunks(self._write_alike(self.sql.add_alike, rows, _own, _added_alike)):

@@ -2,7 +2,7 @@
 
 import functools
 
-from tplqueue_adapters.caches._sql.schema import FORMAT
+from tplqueue_adapters.caches._sql.schema import ENDING, FORMAT, column
 from tplqueue_adapters.caches._sql.statements import ROW, Statements
 from tplqueue_adapters.caches.postgres._ready import first_ready
 
@@ -89,6 +89,15 @@ class PostgresStatements(Statements):
 
     def delete_found(self, table: str, key: str, found: str) -> str:
         return f"DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT j.ctid {found}))"
+
+    def listed(self, by: str, conditions: str, first: str) -> str:
+        return f"""
+            SELECT j.* FROM jsonb_array_elements_text($2::jsonb) AS v, jsonb_array_elements_text($3::jsonb) AS e,
+            LATERAL (
+                SELECT run_id, payload_id, cause, enqueued_at FROM tplqueue.jobs
+                WHERE {conditions} AND {column(by)} = v.value AND {ENDING} = e.value {first or "OFFSET 0"}
+            ) AS j {first}
+        """
 
     def due_rows(self, delayed: str) -> str:
         of_priority = f"{delayed} AND priority = b.level AND due_at <= $2 ORDER BY due_at LIMIT $3"

@@ -1,13 +1,15 @@
 """Migrating a store on PostgreSQL: in one transaction, and in place, so that grants, owners and settings stay."""
 
+import functools
 import time
 
 from tplqueue import CacheUnavailable
+from tplqueue_adapters.caches._sql.backfill import backfill
 from tplqueue_adapters.caches._sql.formats import LIVE_WORKERS, OLD_FORMAT, not_migrated, spare_workers
 from tplqueue_adapters.caches._sql.schema import FORMAT, migrate_tables
-from tplqueue_adapters.caches.postgres._dialect import CLOCK
+from tplqueue_adapters.caches.postgres._dialect import CLOCK, SQL
 from tplqueue_adapters.caches.postgres._inserting import CREATE_FUNCTION
-from tplqueue_adapters.caches.postgres._link import COMMIT, Link
+from tplqueue_adapters.caches.postgres._link import COMMIT, Link, first_value
 from tplqueue_adapters.caches.postgres._store import LOCK, SHAPE, TEXT, stored_format
 
 _PAUSE = 0.1
@@ -69,7 +71,9 @@ def migrate_store(link: Link, where: object, timeout: float, *, force: bool) -> 
             if link.value(_IS_LOCKED) == b"yes":
                 if not force:  # one may have started since
                     spare_workers(int(link.value(_LIVE_WORKERS) or 0), store)
-                link.exchange([(_MIGRATE, ()), COMMIT], _PATIENCE)
+                link.exchange([(_MIGRATE, ())], _PATIENCE)
+                backfill(SQL, "convert_from(data, 'UTF8')", functools.partial(_ask, link))
+                link.exchange([COMMIT], _PATIENCE)
                 return True
             link.exchange([COMMIT])
         elif stored_format(link, where) != OLD_FORMAT:
@@ -82,6 +86,10 @@ def migrate_store(link: Link, where: object, timeout: float, *, force: bool) -> 
                 "let them end, then run `tplqueue migrate`",
                 CacheUnavailable,
             )
+
+
+def _ask(link: Link, statement: str, parameter: str) -> bytes | None:
+    return first_value(link.exchange([(statement, (parameter,))], _PATIENCE)[0])
 
 
 def _lasting_transactions(link: Link) -> set[str]:

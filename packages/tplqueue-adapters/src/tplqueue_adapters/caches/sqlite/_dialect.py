@@ -2,7 +2,7 @@
 
 import functools
 
-from tplqueue_adapters.caches._sql.schema import UNGROUPED
+from tplqueue_adapters.caches._sql.schema import ENDING, UNGROUPED, column
 from tplqueue_adapters.caches._sql.statements import READY_AFTER, READY_ORDER, ROW, Statements
 
 _LARGE_BLOB = 32 * 2**10
@@ -66,6 +66,13 @@ class SqliteStatements(Statements):
             for within, order in (READY_AFTER if after else {"true": READY_ORDER}).items()
         ]
         return f"SELECT * FROM ({' UNION ALL '.join(ranges)}) ORDER BY {READY_ORDER} LIMIT $3" if after else ranges[0]
+
+    def listed(self, by: str, conditions: str, first: str) -> str:
+        return f"""
+            SELECT run_id, payload_id, cause FROM jobs INDEXED BY runs_by_{by}
+            WHERE {conditions} AND {column(by)} IN (SELECT value FROM jsonb_each($2))
+                AND {ENDING} IN (SELECT value FROM jsonb_each($3)) {first}
+        """
 
     def due_rows(self, delayed: str) -> str:
         return f"""

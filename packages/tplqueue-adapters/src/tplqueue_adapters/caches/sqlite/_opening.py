@@ -8,7 +8,7 @@ import apsw
 
 from tplqueue import CacheError, CacheUnavailable
 from tplqueue_adapters.caches.sqlite._connection import Connection, FileConnection
-from tplqueue_adapters.caches.sqlite._store import CREATE, MIGRATE, work_needed
+from tplqueue_adapters.caches.sqlite._store import CREATE, MIGRATE, carry_out, work_needed
 
 # NORMAL can lose commits in a power cut, and on macOS so can a plain fsync.
 # A commit writes whole pages, and this is the smallest size at which a typical row fits without overflowing.
@@ -58,7 +58,7 @@ def _connect_to_file(path: Path, timeout: float, create: bool, migrate: bool, fo
         if work:
             connection.run("BEGIN IMMEDIATE")
             if work := needed():  # or another process was first
-                connection.run(work)
+                carry_out(connection, work)
             connection.run("COMMIT")
         connection.migrated = work == MIGRATE
         connection.run("PRAGMA user_version")  # any read opens the log

@@ -3,10 +3,12 @@
 import time
 
 from tplqueue import CacheError
+from tplqueue_adapters.caches._sql.backfill import backfill
 from tplqueue_adapters.caches._sql.formats import LIVE_WORKERS, OLD_FORMAT, spare_workers, wrong_format
 from tplqueue_adapters.caches._sql.schema import FORMAT, create_tables, migrate_tables
 from tplqueue_adapters.caches._sql.shape import Shape
 from tplqueue_adapters.caches.sqlite._connection import Connection
+from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered
 
 APPLICATION_ID = int.from_bytes(b"tplq")
 
@@ -57,3 +59,14 @@ def work_needed(connection: Connection, where: str, *, create: bool, migrate: bo
     shapes = connection.run("SELECT shape FROM store") if "store" in names else []
     _SHAPE.check(" ".join(shape for (shape,) in shapes), names, where)
     return None
+
+
+def carry_out(connection: Connection, work: str) -> None:
+    """Run what `work_needed` has returned, in the caller's transaction."""
+
+    def ask(statement: str, parameter: str) -> str | None:
+        return next((value for (value,) in connection.run(numbered(statement), (parameter,))), None)
+
+    connection.run(work)
+    if work == MIGRATE:
+        backfill(SqliteStatements(), "CAST(data AS text)", ask)

@@ -33,6 +33,7 @@ _CHANGES: dict[str, Any] = {
     "swept": 9,
     "expires_at": 1234.5,
     "notes": "{}",
+    "cause": "OSError",
     "permits": '["n"]',
 }
 
