@@ -85,7 +85,8 @@ def test_a_kept_store_reads_as_it_was_left(client, runs):
     assert all(info.id in [run.id for run in client.search(info.key)] for info in keyed)
     assert [info.cause for info in dead] == [cause_of(str(info.errors[0].error)) for info in dead]
     assert sum(group.count for group in client.dead_letter_groups(queues=client.queues())) == len(dead) > 0
-    assert [jobs[name][0].waits_for for name in ("second in lane", "delayed")] == ["lane", "delay"]
+    assert jobs["second in lane"][0].waits_for == "lane"
+    assert jobs["delayed"][0].waits_for == "slot"  # its delay is long over, and a worker is on record
     assert jobs["backing off"][0].error.error.args == ("ConnectionError: not yet",)
     assert jobs["fanned out"][3].progress == Progress(3, 10)
     assert jobs["fanned out"][1].dependencies == tuple(job.id for job in jobs["fanned out"][2:])

@@ -5,7 +5,7 @@ import pytest
 from tests.core.helpers import Gate
 from tests.stored.flow.test_groups_and_limits import Other, Probe
 from tests.stored.helpers import Step, ended, eventually, root, worker_on
-from tplqueue import Client, Concurrency, DataJobRoot, GraphError, Rate
+from tplqueue import Client, Concurrency, DataJobRoot, GraphError, Rate, handler
 
 
 @pytest.fixture
@@ -91,3 +91,18 @@ async def test_a_pause_stops_the_retry_of_a_job_that_keeps_its_slot(worker, app,
             assert (app.calls, another.statistics().queue_paused) == (["a"], False)
         client.resume()
         assert (await ended(run), app.attempts["a"]) == ("a", [1, 2])
+
+
+async def test_a_raised_rate_reaches_the_jobs_that_wait(cache_url, client):
+    def limited(rate):
+        @handler(limits=[rate])
+        async def run(payload: Step):
+            pass
+
+        return worker_on(cache_url, run)
+
+    client.enqueue_many([Step("a")] * 3)
+    async with limited(Rate("r", 1, per=3600)):
+        await eventually(lambda: client.statistics().succeeded)
+    async with limited(Rate("r", 20)):
+        await eventually(lambda: client.statistics().succeeded == 3)

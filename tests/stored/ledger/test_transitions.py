@@ -11,6 +11,7 @@ from tplqueue._ledger.transitions import Ledger
 
 HELD = {"stage": "leased", "token": "ours", "lease": 30.0, "due_at": 20}
 OVERDUE = HELD | {"stage": "overdue", "due_at": -1}
+ERROR = b'{"summary": "OSError"}'
 DEAD = {"stage": "failed", "finished_at": 1.0, "due_at": -5, "attempts": 3}
 
 
@@ -38,7 +39,7 @@ TABLE = {
     "a renewal": (HELD | {"due_at": 1}, reported("STILL_HELD"), HELD),
     "a late renewal": (OVERDUE, reported("STILL_HELD"), HELD),
     "a success": (HELD | {"losses": 1}, reported("SUCCEEDED"), {"stage": "succeeded", "attempts": 1, "losses": 0}),
-    "a failure": (HELD, reported("FAILED", data=b"{}"), {"stage": "failed", "attempts": 1}),
+    "a failure": (HELD, reported("FAILED", data=ERROR), {"stage": "failed", "attempts": 1}),
     "a delayed retry": (HELD, reported("REQUEUED", delay=60), {"stage": "delayed", "due_at": 60}),
     "a hand-back": (HELD | {"losses": 1}, reported("HANDED_BACK"), {"stage": "ready", "losses": 1}),
     "a stale report": (HELD, reported("SUCCEEDED", token="old"), HELD | {"attempts": 0}),
@@ -105,4 +106,4 @@ def test_the_transitions_of_one_job(cache):
 )
 def test_what_an_outcome_makes_of_the_jobs_dependent(cache, kind, allow_failure, stage):
     run_id = Client(cache).enqueue(root("b").after(job("a"), allow_failure=allow_failure))
-    assert apply(cache, (run_id, 1), HELD, reported(kind, data=b"{}"))[0]["stage"] == stage
+    assert apply(cache, (run_id, 1), HELD, reported(kind, data=ERROR))[0]["stage"] == stage

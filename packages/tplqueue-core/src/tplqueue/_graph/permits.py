@@ -43,6 +43,14 @@ class Allowance:
     next_start: float = 0.0
     """For a rate, when the next start would be if there were no bursts."""
     waiters: dict[str, Waiter] = attrs.field(factory=dict)
+    interval: float = 0.0
+    """That of the rate under which `next_start` was set."""
+
+    def speed_up_to(self, rate: Rate, now: float) -> None:
+        """Shorten the wait in proportion, if the rate has been raised since the last start."""
+        if self.interval > rate.interval and self.next_start > now:
+            self.next_start = now + (self.next_start - now) * rate.interval / self.interval
+            self.interval = rate.interval
 
     def remembers(self, now: float) -> bool:
         """Whether it has waiters, or a start that the next must keep its distance from."""
@@ -95,6 +103,7 @@ class Permits:
             if isinstance(limit, Concurrency):
                 is_free, is_ours = allowance.held < limit.n, allowance.held + len(rivals) < limit.n
             else:
+                allowance.speed_up_to(limit, now)
                 at = max(now + lead, allowance.next_start - (limit.burst - 1) * limit.interval)
                 is_free, is_ours, start = at <= latest, at + len(rivals) * limit.interval <= latest, max(start, at)
                 if not is_ours:
@@ -123,7 +132,7 @@ class Permits:
             allowance = self.of(bucket_of(limit, group))
             if isinstance(limit, Rate):
                 base = allowance.next_start if allowance.next_start > start - _SLACK else start
-                allowance.next_start = base + limit.interval
+                allowance.next_start, allowance.interval = base + limit.interval, limit.interval
             else:
                 allowance.held += 1
             allowance.waiters.pop(line, None)

@@ -45,11 +45,11 @@ class LimitState:
         self.holders = transaction.permit_holders()
         self.now = transaction.now()
         for name, text in self._texts.items():
-            for group, (next_start, waiters) in json.loads(text or "{}").items():
+            for group, (next_start, waiters, interval) in json.loads(text or "{}").items():
                 recent = {
                     line: Waiter(*fields) for line, fields in waiters.items() if fields[2] > self.now - _FORGOTTEN
                 }
-                self.permits.allowances[name, group] = Allowance(0, next_start, recent)
+                self.permits.allowances[name, group] = Allowance(0, next_start, recent, interval)
         for row in self.holders:
             for name in permits_of(row):
                 for group in {"", row.group or UNGROUPED}:  # whether or not the limit is per group
@@ -80,7 +80,11 @@ class LimitState:
     def save(self) -> None:
         for name, old in self._texts.items():
             state = {
-                group: [each.next_start, {line: attrs.astuple(waiter) for line, waiter in each.waiters.items()}]
+                group: [
+                    each.next_start,
+                    {line: attrs.astuple(waiter) for line, waiter in each.waiters.items()},
+                    each.interval,
+                ]
                 for (key, group), each in self.permits.allowances.items()
                 if key == name and each.remembers(self.now)
             }

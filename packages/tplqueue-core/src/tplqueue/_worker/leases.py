@@ -21,15 +21,17 @@ from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue.contracts.rows import JobRow
 
 _NOTHING: dict[str, Any] = {}
-_LATE_IN_A_PERIOD = 0.04
+_LATE_IN_A_PERIOD = 0.024
 _ALWAYS_IN_TIME, _NEVER_IN_TIME = 0.01, 0.25
 
 
 @functools.lru_cache(maxsize=256)
 def _tolerance(limits: tuple[Limit, ...]) -> float:
     """Return how many seconds late a job under these limits may start."""
-    allowed = min(max(rate.per * _LATE_IN_A_PERIOD, rate.interval / 4) for rate in limits if isinstance(rate, Rate))
-    return min(max(allowed, _ALWAYS_IN_TIME), _NEVER_IN_TIME)
+    rates = [rate for rate in limits if isinstance(rate, Rate)]
+    allowed = min(max(rate.per * _LATE_IN_A_PERIOD, rate.interval / 4) for rate in rates)
+    # A start that is missed costs a whole interval, which may be a day.
+    return min(max(allowed, _ALWAYS_IN_TIME), max(_NEVER_IN_TIME, min(rate.interval for rate in rates) / 50))
 
 
 @attrs.define(weakref_slot=False, on_setattr=attrs.setters.NO_OP)
