@@ -15,10 +15,12 @@ import click
 from tplqueue import Client, Kernel, PluginError
 from tplqueue.contracts import label, unknown
 from tplqueue_adapters._pasted import pasted_path, unquoted
+from tplqueue_adapters.cli._apps import apps_of, cache_of
 from tplqueue_adapters.cli._output import note
 from tplqueue_adapters.config import load_config
 
-SHARED_FLAGS = ("--cache", "--queue", "--config", "--setup")
+SHARED_FLAGS = ("--cache", "--queue", "--config", "--setup", "--import")
+_NO_CACHE = "name a cache with --cache or TPLQUEUE_CACHE, or in tplqueue.toml, as in --cache sqlite:///jobs.db"
 
 
 @attrs.define
@@ -28,23 +30,50 @@ class Target:
     _config: dict[str, Any] = attrs.field(repr=False)  # it may hold a password
     _queues: tuple[str, ...]
     _setup: str | None
+    _imports: tuple[str, ...] = ()
+    _flags: dict[str, str] = attrs.field(factory=dict, repr=False)
+    """What `--cache` and `--config` gave, by the variables that stand for them."""
+    _app_queues: dict[str, str] | None = attrs.field(default=None, init=False)
+    """The queue of each task, once an `App` has been found."""
+    _is_loaded: bool = attrs.field(default=False, init=False)
+
+    def require_a_way_to_the_cache(self, modules: Sequence[str]) -> None:
+        """Raise unless a cache is named, or might be by an app. This imports nothing."""
+        if not (self._config["cache"] or self._may_find_app(modules)):
+            raise click.UsageError(_NO_CACHE)
+
+    def _may_find_app(self, modules: Sequence[str] = ()) -> bool:
+        configured = self._config["modules"] and not self._config["cache"]
+        return "TPLQUEUE_CACHE" not in self._flags and bool(modules or self._imports or configured)
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether the cache that is named so far is `memory://`."""
+        return unquoted(self._config["cache"] or "").lower().startswith("memory:")
 
     @property
     def cache(self) -> str:
         """The cache's URL. Only a subcommand that asks for it needs one."""
+        if not self._is_loaded and self._may_find_app():
+            self.load(())
         if not self._config["cache"]:
-            ways = "--cache or TPLQUEUE_CACHE, or in tplqueue.toml"
-            raise click.UsageError(f"name a cache with {ways}, as in --cache sqlite:///jobs.db")
+            raise click.UsageError(_NO_CACHE)
         return unquoted(self._config["cache"])
 
     @property
     def queue(self) -> str:
-        return self.queues[-1]
+        return self._queues[-1] if self._queues else "default"
 
     @property
     def queues(self) -> tuple[str, ...]:
-        """The queues of a subcommand that takes several."""
-        return self._queues or ("default",)
+        """The queues of a subcommand that takes several. Once an app is loaded, they default to all of its own."""
+        if self._queues or self._app_queues is None:
+            return self._queues or ("default",)
+        return tuple(dict.fromkeys(["default", *self._config["queues"]]))
+
+    def queue_for(self, payload_id: str) -> str:
+        """Return `--queue`, or else the queue that the task with this id names."""
+        return self.queue if self._queues else (self._app_queues or {}).get(payload_id, "default")
 
     @property
     def worker(self) -> dict[str, Any]:
@@ -64,6 +93,8 @@ class Target:
         With no argument the application is left alone, unless the cache comes from it: an operator must be able to
         look at a store when the application is slow to import, or broken. Call this outside the event loop.
         """
+        if self._imports:
+            modules = (*self._imports, *(modules or ()))
         if (here := str(Path.cwd())) not in sys.path or modules:
             # The configured modules are those beside their file, whatever this folder holds.
             sys.path.insert(1 if self._config["modules"] and not modules else 0, here)
@@ -77,7 +108,21 @@ class Target:
         # Once a configuration names queues, any other name is taken for a slip.
         queues = self._config["queues"] or {label(name, "a queue's name"): {} for name in self.queues}
         configured = [] if modules else self._config["modules"]
-        return Kernel(modules or (), config=self._config | {"queues": queues, "modules": configured})
+        kernel = Kernel(modules or (), config=self._config | {"queues": queues, "modules": configured})
+        self._is_loaded = True
+        if not (apps := apps_of(kernel)):
+            return kernel
+        if "TPLQUEUE_CACHE" not in self._flags:
+            self._config["cache"] = cache_of(apps, self._config["cache"])
+        tasks = [task for app in apps for task in app.tasks.values()]
+        self._app_queues = {task.payload_id: task.definition.queue or "default" for task in tasks}
+        self._config["queues"] = {name: {} for name in self._app_queues.values()} | queues
+        return Kernel(modules or (), config=self._config | {"modules": configured})
+
+    def pass_on_to_apps(self) -> None:
+        """Have an `App()` go by `--cache` and `--config` when a job enqueues, also from the process of a pool."""
+        if self._app_queues is not None:
+            os.environ.update(self._flags)
 
     def client(self, queue: str | None = None) -> Client:
         """Return a client for a store that exists."""
@@ -135,11 +180,24 @@ def with_target(command: Callable[..., None], *, many_queues: bool = False) -> C
         "--config", metavar="PATH", help="Read this, not the nearest tplqueue.toml. [env var: TPLQUEUE_CONFIG]"
     )
     @click.option("--setup", metavar="MODULE:FUNCTION", callback=_check_setup, help="Call this before plugins load.")
+    @click.option(
+        "--import", "imports", metavar="MODULE", multiple=True, callback=_check_modules, help="Use this module's App."
+    )
     @functools.wraps(command)
-    def wrapper(cache: str | None, queue: tuple[str, ...], config: str | None, setup: str | None, **rest: Any) -> None:
+    def wrapper(
+        cache: str | None,
+        queue: tuple[str, ...],
+        config: str | None,
+        setup: str | None,
+        imports: tuple[str, ...],
+        **rest: Any,
+    ) -> None:
         # An empty --cache is an error later on. It must not fall back, since it is often a variable that was not set.
         settings = load_config(config) | ({} if cache is None else {"cache": cache})
-        command(Target(settings, tuple(dict.fromkeys(queue)) if many_queues else queue[-1:], setup), **rest)
+        given = {"TPLQUEUE_CACHE": cache, "TPLQUEUE_CONFIG": config and str(pasted_path(config).absolute())}
+        flags = {name: value for name, value in given.items() if value is not None}
+        queues = tuple(dict.fromkeys(queue)) if many_queues else queue[-1:]
+        command(Target(settings, queues, setup, imports, flags), **rest)
 
     return wrapper
 

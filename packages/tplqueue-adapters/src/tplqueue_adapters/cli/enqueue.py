@@ -49,11 +49,12 @@ def enqueue(
         raise click.UsageError("give the payload either as a JSON object, which may be '{}', or in --file")
     if file is not None and options["key"] is not None:
         raise click.UsageError("--key names one run, so it cannot go with --file")
+    target.require_a_way_to_the_cache(modules)
+    kernel = target.load(modules)
     if target.cache.lower().startswith("memory:"):
         raise click.UsageError("a memory:// cache would vanish with this command, and the runs with it")
-    kernel = target.load(modules)
     payloads = _Payloads(kernel, _payload_class(kernel, payload_id))
-    with Queues(kernel).client(target.queue) as client:
+    with Queues(kernel).client(target.queue_for(payload_id)) as client:
         try:
             texts = [("", fields or "")] if file is None else json_texts(file)
             ids = client.enqueue_many(payloads.decode(texts), if_exists="raise", **options)

@@ -57,13 +57,15 @@ def worker(
 ) -> None:
     """Run stored jobs, with the handlers of the installed plugins and of each MODULE, or the configured ones.
 
+    If a module has an App, that gives the cache and the queues.
+
     They run in processes that are replaced when they hang, die or leak. --queue, --only and --skip may be repeated.
 
     Ctrl-C or SIGTERM gives running jobs their grace and hands back the rest. A second one hands them back at once.
     """
     from tplqueue_adapters.supervisor import Settings, run_worker
 
-    shared = not target.cache.lower().startswith("memory:")
+    target.require_a_way_to_the_cache(modules)
     overrides = _given(max_parallelism=parallelism, lease=lease, grace=grace)
     options = target.worker | _given(processes=processes, max_jobs=max_jobs, max_memory=max_memory)
     addresses = [] if metrics_port is None else [(metrics_host, metrics_port)]
@@ -72,7 +74,7 @@ def worker(
         options |= _given(max_names=configured.get("max_names"))
     load = functools.partial(_load, target, modules, overrides, only, skip)
     settings = Settings(load=load, until_empty=until_empty, metrics=tuple(addresses), **options)
-    sys.exit(run_worker(settings, supervised=shared))
+    sys.exit(run_worker(settings, supervised=not target.is_in_memory))
 
 
 def _given(**flags: Any) -> dict[str, Any]:
@@ -90,10 +92,15 @@ def _load(
         return any(map(matches, only or ["*"])) and not any(map(matches, skip))
 
     kernel = target.load(modules)
+    try:
+        cache = target.cache
+    except click.UsageError as error:  # which a supervised process would report as a crash
+        raise ValueError(error.message) from None
+    target.pass_on_to_apps()
     queues = Queues(kernel)
     return Application(
         kernel,
-        target.cache,
+        cache,
         {name: queues.options(name, **overrides) for name in target.queues},
         lambda name, monitor: queues.cache_queue(name, only=only or None, skip=skip, monitor=monitor, **overrides),
         takes,

@@ -9,10 +9,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from tplqueue import CacheQueue, CacheUnavailable, QueueClosed
+from tplqueue_adapters._lifespans import one_lifespan
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.supervisor._messages import Milestone, Order, QueueTerms
 from tplqueue_adapters.supervisor._settings import Application, Settings
@@ -107,7 +108,7 @@ class Serving:
         return work.done()
 
     async def _work(self) -> None:
-        async with self._one_lifespan():
+        async with one_lifespan(self._kernel, len(self.queues)):
             try:
                 for queue in self.queues:
                     await queue.__aenter__()
@@ -118,19 +119,6 @@ class Serving:
             finally:
                 self._vitals.closing = True
                 await asyncio.gather(*(queue.aclose() for queue in self.queues))  # together, to share the grace
-
-    @contextlib.asynccontextmanager
-    async def _one_lifespan(self) -> AsyncIterator[None]:
-        """Each queue holds its kernel's lifespans, and the first to close would end services that the others use."""
-        if len(self.queues) == 1:
-            yield
-            return
-        async with self._kernel.lifespan():
-            vars(self._kernel)["lifespan"] = contextlib.nullcontext
-            try:
-                yield
-            finally:
-                del vars(self._kernel)["lifespan"]
 
     def _announce(self) -> None:
         handled = sorted(filter(self._takes, self._kernel.handlers()))

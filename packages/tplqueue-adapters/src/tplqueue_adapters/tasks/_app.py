@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
@@ -10,13 +9,12 @@ from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 from tplqueue import Client, Job, Kernel, PluginError
 from tplqueue.contracts import Cache
 from tplqueue_adapters import schedules
-from tplqueue_adapters.config import load_config
+from tplqueue_adapters.tasks._config import app_config
 from tplqueue_adapters.tasks._definition import Definition
 from tplqueue_adapters.tasks._handle import Handle
-from tplqueue_adapters.tasks._job import TaskJob, queue_of
-from tplqueue_adapters.tasks._naming import importable_name
-from tplqueue_adapters.tasks._options import OF_ENQUEUE, CallOptions, TaskOptions, of_call, of_task
-from tplqueue_adapters.tasks._task import Task, as_stored
+from tplqueue_adapters.tasks._options import CallOptions, TaskOptions, of_task
+from tplqueue_adapters.tasks._routing import routed
+from tplqueue_adapters.tasks._task import Task
 from tplqueue_adapters.tasks.transport import CacheTransport, transport_of
 
 P = ParamSpec("P")
@@ -122,7 +120,7 @@ class App:
     def kernel(self) -> Kernel:
         """The kernel that it enqueues with: the configuration, the installed plugins, its own plugins and its tasks."""
         if self._kernel is None or self._registered != len(self._tasks):
-            kernel = self._kernel or _configured_kernel()  # which imports modules, so not under the lock
+            kernel = self._kernel or Kernel(config=app_config())  # which imports modules, so not under the lock
             with _registering[0]:
                 self._kernel, count = self._kernel or kernel, len(self._tasks)
                 self._kernel.register(self)
@@ -143,7 +141,7 @@ class App:
     def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
     def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
         """Store a graph, by its last job, or a bare payload. It goes to the queue that its tasks name."""
-        transport, (queue, given) = transport_of(self, self._transport), _routed(root, options)
+        transport, (queue, given) = transport_of(self, self._transport), routed(root, options)
         return Handle(transport.enqueue(self, queue, root, given), functools.partial(transport.client, self, queue))
 
     @overload
@@ -152,29 +150,10 @@ class App:
     async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
     async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
         """Do `enqueue` without blocking the event loop."""
-        transport, (queue, given) = transport_of(self, self._transport), _routed(root, options)
+        transport, (queue, given) = transport_of(self, self._transport), routed(root, options)
         run_id = await transport.aenqueue(self, queue, root, given)
         return Handle(run_id, functools.partial(transport.client, self, queue))
 
     def close(self) -> None:
         """Let go of its connections. A later call connects again."""
         self._transport.close()
-
-
-def _routed(root: object, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Return a run's queue, and the keywords for its client."""
-    if isinstance(root, TaskJob) and not (options or root.options or root.dependencies):
-        return root.queue or "default", {}
-    if isinstance(root, Task):
-        raise TypeError(f"enqueue takes a job, as in {root.definition.fn.__name__}.job(...), not the task itself")
-    given, own = as_stored(of_call(options)), root.options if isinstance(root, TaskJob) else {}
-    queue = queue_of([root], given.pop("queue", None)) or "default"
-    queue_of([given.get("on_failure", own.get("on_failure"))], queue)
-    return queue, {name: own[name] for name in own.keys() & OF_ENQUEUE} | given
-
-
-def _configured_kernel() -> Kernel:
-    config, script = load_config(), importable_name("__main__")
-    # Importing the running script by its name would define each of its tasks a second time.
-    modules = ["__main__" if name == script and name not in sys.modules else name for name in config["modules"]]
-    return Kernel(config=config | {"modules": modules})

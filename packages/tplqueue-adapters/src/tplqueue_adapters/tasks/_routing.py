@@ -1,0 +1,20 @@
+"""Where a graph is enqueued, and with which keywords."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tplqueue_adapters.tasks._job import TaskJob, queue_of
+from tplqueue_adapters.tasks._options import OF_ENQUEUE, of_call
+from tplqueue_adapters.tasks._task import Task, as_stored
+
+
+def routed(root: object, options: Mapping[str, Any], default: str = "default") -> tuple[str, dict[str, Any]]:
+    """Return a run's queue, and the keywords for its client."""
+    if isinstance(root, TaskJob) and not (options or root.options or root.dependencies):
+        return root.queue or default, {}
+    if isinstance(root, Task):
+        raise TypeError(f"enqueue takes a job, as in {root.definition.fn.__name__}.job(...), not the task itself")
+    given, own = as_stored(of_call(options)), root.options if isinstance(root, TaskJob) else {}
+    queue = queue_of([root], given.pop("queue", None)) or default
+    queue_of([given.get("on_failure", own.get("on_failure"))], queue)
+    return queue, {name: own[name] for name in own.keys() & OF_ENQUEUE} | given
