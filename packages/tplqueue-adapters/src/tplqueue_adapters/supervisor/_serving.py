@@ -45,8 +45,11 @@ class Serving:
         self._tell = tell
         self._can_be_replaced = can_be_replaced
         self._vitals = Vitals(table, self._count_start)
+        # Or the first queue to close would end services that the others still use.
+        self._holds_lifespans = len(application.queues) > 1
         self.queues = [
-            application.build(name, QueueMonitor(self._vitals, n)) for n, name in enumerate(application.queues)
+            application.build(name, QueueMonitor(self._vitals, n, self._holds_lifespans))
+            for n, name in enumerate(application.queues)
         ]
         self.terms = tuple(_terms(queue, **application.queues[queue.name]) for queue in self.queues)
         self.signals: list[int] = []
