@@ -140,7 +140,7 @@ async def test_other_objects_are_refused_with_advice_and_the_graph_stays_free(cl
     with pytest.raises(TypeError, match=r"client\.enqueue"):
         await client.aenqueue(root, connection=connection)
     for other in (connection.cursor(), postgres_url, False, foreign := sqlite3.connect(":memory:")):
-        with pytest.raises(TypeError, match="must be a psycopg 3 Connection") as caught:
+        with pytest.raises(TypeError, match="must be a connection of psycopg or psycopg2") as caught:
             client.enqueue(root, connection=other)
         assert postgres_url not in str(caught.value)
     foreign.close()

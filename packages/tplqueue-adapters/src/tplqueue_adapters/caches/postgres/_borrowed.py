@@ -3,13 +3,10 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-
-import psycopg
-from psycopg.rows import scalar_row
+from collections.abc import Callable, Sequence
 
 from tplqueue.contracts import NewRun
-from tplqueue_adapters.caches.postgres._errors import from_driver
+from tplqueue_adapters.caches.postgres._drivers import fetch_value, fetch_value_async
 from tplqueue_adapters.caches.postgres._frameworks import beneath, beneath_async
 from tplqueue_adapters.caches.postgres._inserting import INSERT_AS_BYTES, MOST_BYTES, insert_parameters, inserted_ids
 
@@ -32,51 +29,32 @@ class Borrower:
 
     def insert(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
         with beneath(connection) as driver:
-            return self._insert(runs, driver, own)
+            parameters = _parameters(runs)
+            if driver not in self._checked:
+                self._check(driver, fetch_value(driver, IDENTITY, (), self._where), own)
+            return inserted_ids(runs, fetch_value(driver, INSERT_AS_BYTES, parameters, self._where), self._where)
 
     async def insert_async(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
         async with beneath_async(connection) as driver:
-            return await self._insert_async(runs, driver, own)
-
-    def _insert(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
-        if not isinstance(connection, psycopg.Connection):
-            raise _not_a("Connection", connection)
-        parameters = _parameters(runs)
-        with self._explaining(), psycopg.RawCursor(connection, row_factory=scalar_row) as cursor:
-            if connection not in self._checked:
-                self._check(connection, cursor.execute(IDENTITY, prepare=False).fetchone(), own)
-            return inserted_ids(
-                runs, cursor.execute(INSERT_AS_BYTES, parameters, prepare=False).fetchone(), self._where
-            )
-
-    async def _insert_async(self, runs: Sequence[NewRun], connection: object, own: Callable[[], int]) -> list[str]:
-        if not isinstance(connection, psycopg.AsyncConnection):
-            raise _not_a("AsyncConnection", connection)
-        parameters = _parameters(runs)
-        with self._explaining():
-            async with psycopg.AsyncRawCursor(connection, row_factory=scalar_row) as cursor:
-                if connection not in self._checked:
-                    await cursor.execute(IDENTITY, prepare=False)
-                    await asyncio.to_thread(self._check, connection, await cursor.fetchone(), own)
-                await cursor.execute(INSERT_AS_BYTES, parameters, prepare=False)
-                return inserted_ids(runs, await cursor.fetchone(), self._where)
+            parameters = _parameters(runs)
+            if driver not in self._checked:
+                identity = await fetch_value_async(driver, IDENTITY, (), self._where)
+                await asyncio.to_thread(self._check, driver, identity, own)
+            answer = await fetch_value_async(driver, INSERT_AS_BYTES, parameters, self._where)
+            return inserted_ids(runs, answer, self._where)
 
     def _check(self, connection: object, identity: int | None, own: Callable[[], int]) -> None:
         if identity != self._identity:  # as it also is after the server has restarted
             self._identity = own()
         if identity != self._identity:
             raise ValueError(f"connection= must lead to the cache's own database, {self._where}, and this one does not")
-        self._checked.add(connection)
-
-    @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            raise from_driver(self._where, error) from error
+        with contextlib.suppress(
+            TypeError
+        ):  # an asyncpg pool's proxy takes no weak reference, and is checked each time
+            self._checked.add(connection)
 
 
-def _parameters(runs: Sequence[NewRun]) -> Sequence[object]:
+def _parameters(runs: Sequence[NewRun]) -> Sequence[bytes]:
     if (parameters := insert_parameters(runs, _MOST_JOBS)) is None:
         raise ValueError(
             f"one enqueue with connection= takes at most {_MOST_JOBS:,} jobs and {MOST_BYTES >> 20} MiB; "
@@ -84,17 +62,3 @@ def _parameters(runs: Sequence[NewRun]) -> Sequence[object]:
         )
     *texts, blobs = parameters
     return [*map(str.encode, texts), blobs]
-
-
-def _not_a(wanted: str, connection: object) -> TypeError:
-    if isinstance(connection, psycopg.AsyncConnection):
-        advice = "use `await client.aenqueue(...)`"
-    elif isinstance(connection, psycopg.Connection):
-        advice = "use `client.enqueue(...)`"
-    else:
-        advice = (
-            "over psycopg 3, `enqueue` also takes Django's `connection` or SQLAlchemy's `Connection` or `Session`, "
-            "and `aenqueue` SQLAlchemy's `AsyncConnection` or `AsyncSession`"
-        )
-    kind = f"{type(connection).__module__}.{type(connection).__qualname__}"
-    return TypeError(f"connection= must be a psycopg 3 {wanted}, not a {kind}; {advice}")

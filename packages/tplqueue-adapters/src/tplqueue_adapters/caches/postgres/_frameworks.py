@@ -4,29 +4,29 @@ Neither sees our statement, so each is told what it would have learnt from a sta
 """
 
 import contextlib
-import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from tplqueue import CacheError
+from tplqueue_adapters.caches.postgres._drivers import is_asyncpg, is_closed, is_instance
 
 
 @contextlib.contextmanager
 def beneath(connection: Any) -> Iterator[object]:
     """Lend the driver's connection, in a transaction that its owner knows of. Anything else is given as it is."""
-    if _is(connection, "sqlalchemy.orm", "Session", "scoped_session"):
+    if is_instance(connection, "sqlalchemy.orm", "Session", "scoped_session"):
         connection = connection.connection()
-    if _is(connection, "sqlalchemy.engine", "Connection"):
+    if is_instance(connection, "sqlalchemy.engine", "Connection"):
         if not connection.in_transaction():  # or its `commit()` would do nothing
             connection.begin()
         driver = connection.connection.driver_connection
         try:
             yield driver
         except CacheError as error:
-            if driver.closed:
+            if is_closed(driver):
                 connection.invalidate(error)
             raise
-    elif _is(connection, "django.db.backends.base.base", "BaseDatabaseWrapper") or _is(
+    elif is_instance(connection, "django.db.backends.base.base", "BaseDatabaseWrapper") or is_instance(
         connection, "django.utils.connection", "ConnectionProxy"
     ):
         connection.validate_no_broken_transaction()
@@ -42,21 +42,20 @@ def beneath(connection: Any) -> Iterator[object]:
 
 @contextlib.asynccontextmanager
 async def beneath_async(connection: Any) -> AsyncIterator[object]:
-    if _is(connection, "sqlalchemy.ext.asyncio", "AsyncSession", "async_scoped_session"):
+    if is_instance(connection, "sqlalchemy.ext.asyncio", "AsyncSession", "async_scoped_session"):
         connection = await connection.connection()
-    if _is(connection, "sqlalchemy.ext.asyncio", "AsyncConnection"):
+    if is_instance(connection, "sqlalchemy.ext.asyncio", "AsyncConnection"):
         if not connection.in_transaction():
             await connection.begin()
         driver = (await connection.get_raw_connection()).driver_connection
+        if is_asyncpg(driver) and not driver.is_in_transaction():
+            # SQLAlchemy sends asyncpg's BEGIN with its own first statement. Ours would commit by itself before that.
+            await connection.exec_driver_sql("SELECT 1")
         try:
             yield driver
         except CacheError as error:
-            if driver.closed:
+            if is_closed(driver):
                 await connection.invalidate(error)
             raise
     else:
         yield connection
-
-
-def _is(connection: object, module: str, *classes: str) -> bool:
-    return any(isinstance(connection, getattr(sys.modules.get(module), name, ())) for name in classes)
