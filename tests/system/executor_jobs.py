@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from tplqueue import CacheQueue, DataJob, Kernel, ParallelQueue, PermanentError, current_job, hookimpl
+from tplqueue import CacheQueue, DataJob, Kernel, ParallelQueue, PermanentError, Snooze, current_job, hookimpl
 
 TENANT = contextvars.ContextVar("tenant", default="nobody")
 PATIENCE = 60
@@ -172,3 +172,14 @@ def fail_holding_a_lock():
 
 def make_lock():
     return threading.Lock()
+
+
+def snooze_twice(grouped):
+    job = current_job()
+    if job.snoozes < 2:
+        raise BaseExceptionGroup("tasks", [Snooze(3600), Snooze(0.01)]) if grouped else Snooze(0.01)
+    return job.attempt, job.snoozes, job.enqueued_at.timestamp()
+
+
+def snooze_and_fail():
+    raise BaseExceptionGroup("tasks", [Snooze(0), ValueError("a real failure")])

@@ -5,6 +5,8 @@ import functools
 import multiprocessing
 import os
 import threading
+import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
@@ -324,3 +326,18 @@ async def test_a_handler_that_holds_the_gil_past_its_lease_keeps_it_in_a_process
         done.set()
         rival.join()
     assert (journal.read_text(), rival.exitcode) == ("started\n", 0)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+async def test_a_snooze_comes_back_from_an_executor_and_spends_no_attempt(queue, executor, grouped):
+    if grouped and type(executor).__module__.startswith("distributed"):
+        pytest.xfail("Dask installs tblib, with which a BaseExceptionGroup cannot be unpickled")
+    root = JobRoot(jobs.snooze_twice, grouped, executor=executor)
+    attempt, snoozes, enqueued_at = await (await queue.enqueue(root))
+    assert (attempt, snoozes, root.attempts) == (1, 2, 1)
+    assert 0 < time.time() - enqueued_at < jobs.PATIENCE
+
+
+async def test_a_snooze_hides_no_failure_in_its_group(queue, executor):
+    error, _ = await failure(queue, jobs.snooze_and_fail, executor=executor)
+    assert "a real failure" in "".join(traceback.format_exception(error))

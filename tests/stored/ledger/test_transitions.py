@@ -1,5 +1,7 @@
 """Each transition of a stored job: what its row was, what happened, and what the row becomes."""
 
+import json
+
 import attrs
 import pytest
 
@@ -8,11 +10,27 @@ from tplqueue import Client, Kernel
 from tplqueue._ledger import dead_letters
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import Ledger
+from tplqueue._ledger.waiting import arrive, expire, wake
 
 HELD = {"stage": "leased", "token": "ours", "lease": 30.0, "due_at": 20}
 OVERDUE = HELD | {"stage": "overdue", "due_at": -1}
 ERROR = b'{"summary": "OSError"}'
 DEAD = {"stage": "failed", "finished_at": 1.0, "due_at": -5, "attempts": 3}
+DELAYED = {"stage": "delayed", "due_at": 60}
+ARRIVED = {"stage": "arrived", "held": True}
+EXPIRED = {"expires_at": 1.0}
+
+
+def notes(**fields):
+    return {"notes": json.dumps(fields)}
+
+
+def arrived(**options):
+    def event(ledger, row):
+        row.options = json.dumps(options)  # which a cache would not save
+        arrive(ledger, row)
+
+    return event
 
 
 def reported(kind, token="ours", **fields):
@@ -27,6 +45,10 @@ def fired(ledger, row):
 
 def cancelled(ledger, row):
     ledger.cancel(row.run_id)
+
+
+def retried(ledger, row):
+    dead_letters.retry(ledger, [row])
 
 
 def leased(ledger, row):
@@ -57,11 +79,32 @@ TABLE = {
     "a cancel of a delayed run": ({"stage": "delayed", "due_at": 60, "held": True}, cancelled, {"stage": "cancelled"}),
     "a cancel of a held job": (HELD, cancelled, HELD | {"cancelled": True}),
     "a cancel of an ended run": (DEAD, cancelled, {"stage": "failed", "cancelled": False}),
-    "a retry": (
-        DEAD,
-        lambda ledger, row: dead_letters.retry(ledger, [row]),
-        {"stage": "ready", "attempts": 0, "finished_at": None},
+    "a retry": (DEAD, retried, {"stage": "ready", "attempts": 0, "finished_at": None}),
+    "a retry after the expiry": (DEAD | EXPIRED, retried, {"stage": "ready", "expires_at": None}),
+    "a snooze": (HELD, reported("SNOOZED", delay=60), DELAYED | notes(snoozes=1, delayed_by="snooze")),
+    "a snooze after a wake": (
+        HELD | notes(woken=1.0),
+        reported("SNOOZED", delay=60),
+        {"stage": "delayed", "due_at": 0} | notes(snoozes=1, delayed_by="snooze"),
     ),
+    "a snooze after a cancel": (HELD | {"cancelled": True}, reported("SNOOZED", delay=60), {"stage": "cancelled"}),
+    "an unknown field": (HELD, reported("UNREADABLE"), {"stage": "delayed", "due_at": 0.5}),
+    "a field that stays unknown": (
+        HELD | {"attempts": 1} | notes(unreadable_since=1.0),
+        reported("UNREADABLE"),
+        {"stage": "failed"},
+    ),
+    "a wake of a delayed job": (DELAYED, wake, {"stage": "ready", "due_at": None}),
+    "a wake of a delayed run": (DELAYED | {"held": True}, wake, {"stage": "ready", "held": False}),
+    "a wake of a held job": (HELD, wake, HELD),
+    "a wake of an ended run": (DEAD, wake, {"stage": "failed", "notes": None}),
+    "an arrival before its time": (ARRIVED, arrived(at=1e11), {"stage": "delayed", "held": True}),
+    "an arrival after its time": (ARRIVED, arrived(at=1.0), {"stage": "ready", "held": False}),
+    "an arrival after a wake": (ARRIVED | notes(start_at=0.0), arrived(at=1e11), {"stage": "ready"}),
+    "an arrival after its expiry": (ARRIVED, arrived(expires_at=1.0), {"stage": "cancelled"}),
+    "an expiry": (EXPIRED, expire, {"stage": "cancelled"} | notes(reason="expired")),
+    "an expiry that is not due": ({"expires_at": 1e11}, expire, {"stage": "ready", "expires_at": 1e11}),
+    "an expiry after the start": (EXPIRED | {"started_at": 1.0}, expire, {"stage": "ready", "expires_at": None}),
 }
 
 

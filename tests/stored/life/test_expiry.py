@@ -49,12 +49,12 @@ async def test_a_run_expires_behind_full_slots(any_queue, app):
     assert "a" not in app.calls
 
 
-async def test_a_run_does_not_start_late_because_the_loop_was_blocked(any_queue, app):
-    any_queue.pause()
-    run = await any_queue.enqueue(Step("a"), expires=BRIEF)
-    time.sleep(BRIEF)
-    any_queue.resume()
-    assert await has_expired(run)
+async def test_a_run_does_not_start_late_because_the_loop_was_blocked(queues, app):
+    async with queues(app.step) as (queue,):  # paused from the start, so no lease is already on its way
+        run = await queue.enqueue(Step("a"), expires=BRIEF)
+        time.sleep(2 * BRIEF)
+        queue.resume()
+        assert await has_expired(run)
     assert not app.calls
 
 

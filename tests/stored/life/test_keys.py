@@ -121,3 +121,16 @@ def test_a_replacement_needs_no_room(cache_url):
 def test_options_that_make_no_sense_are_refused(client, options, cause):
     with pytest.raises(ValueError, match=cause):
         client.enqueue(Step("a"), **options)
+
+
+async def test_a_pending_runs_key_ends_with_its_expiry_though_no_worker_has_looked(client):
+    first = client.enqueue(Step("a"), key="k", key_until="started", expires=0.05)
+    await eventually(lambda: client.enqueue(Step("b"), key="k", key_until="started") != first)
+
+
+def test_the_last_payload_wins_though_the_clock_has_stepped_back(line):
+    client = Client(cache := line())
+    first = client.enqueue(Step("a"), key="k", if_exists="replace")
+    cache.ahead = -60
+    second = client.enqueue(Step("b"), key="k", if_exists="replace")
+    assert (client.info(first).successor, client.info(second).finished_at) == (second, None)

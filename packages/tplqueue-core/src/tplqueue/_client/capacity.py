@@ -38,7 +38,7 @@ class Capacity:
             room = max(0, self.most - transaction.count_runs(self._queue, self.most))
             needed = len(runs)
             if needed > room:
-                keys = [options_of(run.rows[0])["key"] for run in runs if run.key is not None or replaces(run)]
+                keys = [key for run in runs if (key := options_of(run.rows[0]).get("key")) is not None]
                 needed -= len(keys) - sum(not transaction.marks(self._queue, "key", key) for key in set(keys))
         self._allowance = max(0, room - needed) // _SHARE
         if needed > room:

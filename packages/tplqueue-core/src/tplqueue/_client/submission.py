@@ -18,7 +18,7 @@ from tplqueue._graph.expand import check_inner_root
 from tplqueue._graph.follow_up import follow_up_of
 from tplqueue._graph.identity import OWNERSHIP
 from tplqueue._graph.node import Node
-from tplqueue._graph.options import checked, merged
+from tplqueue._graph.options import checked, merged, seconds_until
 from tplqueue._ledger.encoding import described, is_large, pack, refuse_owned, storable_jobs, to_rows, within_limit
 from tplqueue._ledger.follow_ups import encode_follow_up
 from tplqueue._ledger.transitions import Ledger, enter
@@ -166,12 +166,15 @@ def _encode(
     nodes: Sequence[Node], options: dict[str, Any], headers: dict[str, str], store: Store, cancelled: bool
 ) -> NewRun:
     shared: dict[str, Any] = {}
+    key_lifetime = None if "key_until" in options else store.keep_keys
     if headers := headers | options.get("headers", {}):
         shared["headers"] = headers
     if "retry" in options:
         shared["run_retry"] = described(options.pop("retry"), store.kernel)
     if options.get("key_until") == "started":  # whichever job is leased first frees it
         shared |= {"key": options["key"], "key_until": "started"}
+        if "expires" in options:  # or, until a worker looked, enqueues would be dropped for a run that cannot start
+            key_lifetime = seconds_until(options["expires"])
     if isinstance(options.get("expires"), datetime):
         options["expires_at"] = options.pop("expires").timestamp()
     if "at" in options:
@@ -191,7 +194,7 @@ def _encode(
     enter(rows := to_rows(packed, run, blobs), options, cancelled)
     rows[0].key = options.get("key")
     key = None if "if_exists" in options else rows[0].key
-    return NewRun(rows, blobs, key, None if "key_until" in options else store.keep_keys)
+    return NewRun(rows, blobs, key, key_lifetime)
 
 
 def insert(
@@ -214,7 +217,7 @@ def insert(
         ledger.load((root.run_id, 0) for root in replacing)
         for root in replacing:
             if (stored := ledger.rows[root.run_id, 0]).stage is Stage.ARRIVED:
-                arrive(ledger, stored)
+                arrive(ledger, stored, is_latest=True)
         return ids
 
     return store.act(act)

@@ -13,11 +13,15 @@ _WAKE = "tplqueue.wake"
 
 
 def wake_request(queue: str, run_id: str) -> NewRun:
-    """Build a row that asks a worker to wake a run, for a transaction that may only insert."""
+    """Build a row that asks a worker to wake a run, for a transaction that may only insert.
+
+    It is marked as finished, so that it is not counted as a run and takes no room.
+    """
     own, options = new_id(), json.dumps({"wakes": run_id})
     row = JobRow(
         own, 0, queue, own, None, _WAKE, "json", options, "", None, 0, 0, 0, Stage.ARRIVED, 0.0, held=True, size=1
     )
+    row.finished_at = 0.0
     return NewRun([row], {})
 
 
@@ -34,8 +38,11 @@ def concerned_by(ledger: Ledger, arrivals: Sequence[JobRow]) -> list[JobRow]:
     return [root for root in ledger.transaction.get(keys, lock=False) if root.queue == ledger.queue] if keys else []
 
 
-def arrive(ledger: Ledger, root: JobRow) -> None:
-    """Do for a locked root what its enqueue has left undone, and line it up."""
+def arrive(ledger: Ledger, root: JobRow, *, is_latest: bool = False) -> None:
+    """Do for a locked root what its enqueue has left undone, and line it up.
+
+    One that arrives in the transaction that stores it `is_latest`, whatever the clock says.
+    """
     options = options_of(root)
     if "wakes" in options:
         if (target := ledger.rows.get((options["wakes"], 0))) is not None:
@@ -47,20 +54,23 @@ def arrive(ledger: Ledger, root: JobRow) -> None:
     if "expires" in options or "expires_at" in options:
         root.expires_at = options.get("expires_at", root.enqueued_at + options.get("expires", 0))
     if "if_exists" in options:
-        _claim_key(ledger, root, options)
+        _claim_key(ledger, root, options, is_latest)
     if not root.cancelled and not expire(ledger, root):
         ledger.line_up(root)
 
 
-def _claim_key(ledger: Ledger, root: JobRow, options: dict[str, object]) -> None:
+def _claim_key(ledger: Ledger, root: JobRow, options: dict[str, object], is_latest: bool) -> None:
     key, replaces = str(options["key"]), options["if_exists"] == "replace"
     holder_id = ledger.keys.holder(key)
     holder = None if holder_id is None else ledger.rows.get((holder_id, 0))
-    if holder_id is not None and not replaces:
+    if holder is not None:
+        expire(ledger, holder)
+    is_being_freed = holder is not None and holder.cancelled and "key_until" in options_of(holder)
+    if holder_id is not None and not replaces and not is_being_freed:
         call_off(ledger, root, "duplicate", holder_id)
         return
     if holder is not None and holder.finished_at is None and not holder.cancelled and not _has_started(ledger, holder):
-        if holder.enqueued_at > root.enqueued_at:  # a later enqueue was applied first
+        if not is_latest and holder.enqueued_at > root.enqueued_at:  # a later enqueue was applied first
             call_off(ledger, root, "replaced", holder.run_id)
             return
         note(root, pending_since=notes_of(holder).get("pending_since", holder.enqueued_at))
