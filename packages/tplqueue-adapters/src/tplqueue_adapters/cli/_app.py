@@ -19,6 +19,7 @@ from tplqueue_adapters.cli.plugins import plugins
 from tplqueue_adapters.cli.schedules import schedules
 from tplqueue_adapters.cli.show import show
 from tplqueue_adapters.cli.status import status
+from tplqueue_adapters.cli.wake import wake
 from tplqueue_adapters.cli.worker import worker
 
 # A URL that is given without its --cache is quoted as a stray argument, a run's id or a module.
@@ -54,7 +55,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[cancel, dashboard, dead, enqueue, migrate, pause, plugins, resume, schedules, show, status, worker],
+    commands=[cancel, dashboard, dead, enqueue, migrate, pause, plugins, resume, schedules, show, status, wake, worker],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
 @click.version_option(package_name="tplqueue-adapters", message="tplqueue %(version)s")

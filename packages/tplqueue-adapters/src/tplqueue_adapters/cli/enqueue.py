@@ -3,13 +3,14 @@
 import contextlib
 import json
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any, TextIO
 
 import click
 
 from tplqueue import CacheError, Client, DuplicateKey, Kernel, SerializationError
 from tplqueue.contracts import unknown
-from tplqueue_adapters._pasted import duration
+from tplqueue_adapters._pasted import duration, unquoted
 from tplqueue_adapters.cli._json_file import json_texts
 from tplqueue_adapters.cli._options import PastedFile, Target, json_option, modules_option, with_target
 from tplqueue_adapters.cli._output import note, print_json
@@ -17,6 +18,27 @@ from tplqueue_adapters.config import Queues
 
 # Bytes that are not UTF-8 pass through, to be refused with the number of their line.
 _LINES = PastedFile(encoding="utf-8-sig", errors="surrogateescape")
+
+
+def _time(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(unquoted(text))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time; write it as in 2030-01-31T09:00Z") from None
+    if moment.tzinfo is None:
+        raise ValueError(f"{text!r} has no time zone; add Z for UTC, or an offset such as +01:00")
+    return moment
+
+
+def _duration_or_time(text: str) -> float | datetime:
+    return _time(text) if ":" in text or "-" in text.strip()[1:] else duration(text)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ValueError(f"{text!r} is not NAME=VALUE")
+    return name, value
 
 
 @click.command(short_help="Store runs, from JSON or a JSON Lines file.")
@@ -31,8 +53,15 @@ _LINES = PastedFile(encoding="utf-8-sig", errors="surrogateescape")
 @click.option("--group", help="Groups take turns, and may each have their own share of a limit.")
 @click.option("--priority", metavar="N", type=int, help="Higher starts first.")
 @click.option("--delay", metavar="DURATION", type=duration, help="Start no sooner than this.")
+@click.option("--at", metavar="TIME", type=_time, help="Start no sooner than this time, such as 2030-01-31T09:00Z.")
+@click.option("--expires", metavar="DURATION|TIME", type=_duration_or_time, help="Cancel it if not started by then.")
+@click.option("--header", "headers", metavar="NAME=VALUE", type=_header, multiple=True, help="May be repeated.")
+@click.option("--on-failure", metavar="PAYLOAD_ID JSON", nargs=2, help="Enqueue this if it becomes a dead letter.")
 @click.option("--retry", metavar="NAME", help="A retry policy of the configuration.")
 @click.option("--key", help="If a run already has this key, print its id and store nothing.")
+@click.option("--key-until", type=click.Choice(["started", "finished"]), help="Free the key from then.")
+@click.option("--replace", is_flag=True, help="Take the place of the run that has the key, if it has not started.")
+@click.option("--max-delay", metavar="DURATION", type=duration, help="How long replacements may put it off in all.")
 @with_target
 @json_option
 def enqueue(
@@ -41,6 +70,9 @@ def enqueue(
     fields: str | None,
     file: TextIO | None,
     modules: tuple[str, ...],
+    headers: tuple[tuple[str, str], ...],
+    on_failure: tuple[str, str] | None,
+    replace: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -49,15 +81,20 @@ def enqueue(
         raise click.UsageError("give the payload either as a JSON object, which may be '{}', or in --file")
     if file is not None and options["key"] is not None:
         raise click.UsageError("--key names one run, so it cannot go with --file")
+    if options["key"] is None and (replace or options["key_until"]):
+        raise click.UsageError(f"{'--replace' if replace else '--key-until'} needs --key")
+    if options["max_delay"] is not None and not replace:
+        raise click.UsageError("--max-delay bounds how long replacements put a run off, so it needs --replace")
     target.require_a_way_to_the_cache(modules)
     kernel = target.load(modules)
     if target.cache.lower().startswith("memory:"):
         raise click.UsageError("a memory:// cache would vanish with this command, and the runs with it")
     payloads = _Payloads(kernel, _payload_class(kernel, payload_id))
+    options |= {"headers": dict(headers) or None, "on_failure": on_failure and _follow_up(kernel, *on_failure)}
     with Queues(kernel).client(target.queue_for(payload_id)) as client:
         try:
             texts = [("", fields or "")] if file is None else json_texts(file)
-            ids = client.enqueue_many(payloads.decode(texts), if_exists="raise", **options)
+            ids = client.enqueue_many(payloads.decode(texts), if_exists="replace" if replace else "raise", **options)
         except SerializationError as error:
             where = "" if file is None else f"{file.name}, {payloads.place}: "
             raise ValueError(
@@ -90,6 +127,13 @@ class _Payloads:
     def decode(self, texts: Iterable[tuple[str, str]]) -> Iterator[object]:
         for self.place, text in texts:
             yield self._serializer.loads(text.rstrip().encode(errors="surrogateescape"), self._cls)
+
+
+def _follow_up(kernel: Kernel, payload_id: str, fields: str) -> object:
+    try:
+        return next(_Payloads(kernel, _payload_class(kernel, payload_id)).decode([("", fields)]))
+    except SerializationError as error:
+        raise ValueError(f"--on-failure: {error}; nothing was stored") from None
 
 
 def _payload_class(kernel: Kernel, payload_id: str) -> type:
