@@ -13,7 +13,6 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from tplqueue import CacheQueue, CacheUnavailable, QueueClosed
-from tplqueue_adapters._lifespans import one_lifespan
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.supervisor._messages import Milestone, Order, QueueTerms
 from tplqueue_adapters.supervisor._settings import Application, Settings
@@ -45,11 +44,8 @@ class Serving:
         self._tell = tell
         self._can_be_replaced = can_be_replaced
         self._vitals = Vitals(table, self._count_start)
-        # Or the first queue to close would end services that the others still use.
-        self._holds_lifespans = len(application.queues) > 1
         self.queues = [
-            application.build(name, QueueMonitor(self._vitals, n, self._holds_lifespans))
-            for n, name in enumerate(application.queues)
+            application.build(name, QueueMonitor(self._vitals, n)) for n, name in enumerate(application.queues)
         ]
         self.terms = tuple(_terms(queue, **application.queues[queue.name]) for queue in self.queues)
         self.signals: list[int] = []
@@ -111,7 +107,8 @@ class Serving:
         return work.done()
 
     async def _work(self) -> None:
-        async with one_lifespan(self._kernel, len(self.queues)):
+        # Around several queues, or the first to close would end services that the others still use.
+        async with self._kernel.lifespan() if len(self.queues) > 1 else contextlib.nullcontext():
             try:
                 for queue in self.queues:
                     await queue.__aenter__()

@@ -73,8 +73,7 @@ class Vitals:
 class QueueMonitor:
     """The monitor of one queue."""
 
-    def __init__(self, vitals: Vitals, queue: int, holds_lifespans: bool) -> None:
-        self.holds_lifespans = holds_lifespans
+    def __init__(self, vitals: Vitals, queue: int) -> None:
         self._vitals = vitals
         self._queue = queue
         # A job has two attempts here if its lease was lost and won again while the first had not returned.

@@ -11,7 +11,6 @@ from typing import Any, Self, TypeVar
 
 from tplqueue import CacheQueue, Client, JobEvent, JobFailed, JobStatus, Kernel, ParallelQueue, PluginError, Rate
 from tplqueue.contracts import Duration, RetrySpec, Stage, backing_off_with, seconds
-from tplqueue_adapters._lifespans import one_lifespan
 from tplqueue_adapters.config import Queues
 from tplqueue_adapters.tasks import App, TaskJob
 from tplqueue_adapters.tasks._config import app_config
@@ -143,7 +142,9 @@ class Sandbox:
         earlier = {(letter.id, letter.finished_at) for client in clients for letter in client.dead_letters()}
         workers, self._cache.limits_consulted = [self._new_worker(client.queue) for client in clients], False
         with backing_off_with(self._back_off):
-            async with one_lifespan(self.kernel, len(workers)), contextlib.AsyncExitStack() as stack:
+            async with contextlib.AsyncExitStack() as stack:
+                if len(workers) > 1:
+                    await stack.enter_async_context(self.kernel.lifespan())
                 for worker in workers:
                     worker.subscribe(self.events.append)
                     await stack.enter_async_context(worker)

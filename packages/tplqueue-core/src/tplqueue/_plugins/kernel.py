@@ -5,6 +5,7 @@ import functools
 import inspect
 import operator
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from tplqueue._observe.events import Observer
@@ -23,6 +24,8 @@ from tplqueue.contracts.serializer import Serializer, StoredAs
 from tplqueue.contracts.values import unknown
 
 T = TypeVar("T")
+
+_LIFESPANS: ContextVar[tuple[list["Kernel"], ...]] = ContextVar("tplqueue_lifespans", default=())
 
 _NO_PLUGINS = (type(None), list, tuple, set, dict)
 
@@ -161,8 +164,16 @@ class Kernel:
 
     @contextlib.asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
-        """Hold every plugin's lifespan. A worker does this itself; around an in-memory queue, enter it yourself."""
+        """Hold every plugin's lifespan. A worker does this itself; around an in-memory queue, enter it yourself.
+
+        Inside the block this does nothing, so several workers that are opened there share one.
+        """
         async with contextlib.AsyncExitStack() as stack:
+            if any(self in held for held in _LIFESPANS.get()):
+                yield
+                return
+            _LIFESPANS.set((*filter(None, _LIFESPANS.get()), held := [self]))
+            stack.callback(held.clear)  # for tasks that outlive the block with its context
             for plugin, lifespan in self._hooks.ask("tplqueue_lifespan", kernel=self):
                 if not isinstance(lifespan, contextlib.AbstractAsyncContextManager):
                     if inspect.iscoroutine(lifespan):

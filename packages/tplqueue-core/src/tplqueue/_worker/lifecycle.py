@@ -87,8 +87,7 @@ class Worker:
 
     async def _hold(self) -> None:
         try:
-            is_held = self._options.monitor is not None and self._options.monitor.holds_lifespans
-            async with contextlib.nullcontext() if is_held else self._kernel.lifespan():
+            async with self._kernel.lifespan():
                 try:
                     self._start_working()
                 except Exception as error:

@@ -9,9 +9,6 @@ class Monitor(Protocol):
     Its methods must be quick and must not raise. `started` and `ended` are called on the queue's loop.
     """
 
-    holds_lifespans: bool
-    """Whether the process enters the kernel's lifespans itself, around several queues, so that no queue is to."""
-
     def started(self, job_id: str, name: str, timeout: float | None, /) -> None:
         """An attempt is about to run any of the user's code."""
 
