@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tplqueue_adapters._logs import FORMATS
 from tplqueue_adapters._pasted import duration
 from tplqueue_adapters.cli._options import Target, modules_argument, with_target_of_many_queues
 from tplqueue_adapters.config import Queues
@@ -37,6 +38,7 @@ def _processes(text: str) -> int | str:
 @click.option(
     "--grace", metavar="DURATION", type=duration, show_default="30", help="A job's time at a stop, timeout or cancel."
 )
+@click.option("--log-format", type=click.Choice(list(FORMATS)), show_default="text", help="How to write the log.")
 @click.option("--until-empty", is_flag=True, help="Exit once the queues have no unfinished run.")
 @click.option("--metrics-port", metavar="PORT", type=click.IntRange(0, 65535), help="Serve Prometheus metrics.")
 @click.option("--metrics-host", metavar="HOST", default="127.0.0.1", help="The address to serve them on.")
@@ -51,6 +53,7 @@ def worker(
     skip: tuple[str, ...],
     lease: float | None,
     grace: float | None,
+    log_format: str | None,
     until_empty: bool,
     metrics_port: int | None,
     metrics_host: str,
@@ -67,7 +70,9 @@ def worker(
 
     target.require_a_way_to_the_cache(modules)
     overrides = _given(max_parallelism=parallelism, lease=lease, grace=grace)
-    options = target.worker | _given(processes=processes, max_jobs=max_jobs, max_memory=max_memory)
+    options = target.worker | _given(
+        processes=processes, max_jobs=max_jobs, max_memory=max_memory, log_format=log_format
+    )
     addresses = [] if metrics_port is None else [(metrics_host, metrics_port)]
     if configured := target.take_metrics_server():
         addresses.append((configured.get("host", "127.0.0.1"), configured["port"]))

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
 
@@ -25,7 +26,13 @@ class Message(enum.Enum):
     """Then the pickled exception, its summary and its traceback."""
 
 
-def serve(connection: Connection, lifeline: Connection, setup: str | None, initializer: bytes) -> None:
+def serve(
+    connection: Connection,
+    lifeline: Connection,
+    setup: str | None,
+    initializer: bytes,
+    start_logging: Callable[[], None] | None,
+) -> None:
     """Answer the pool's requests until it closes the connection."""
     _leave_the_terminal()
     _end_with_parent(lifeline)
@@ -37,6 +44,8 @@ def serve(connection: Connection, lifeline: Connection, setup: str | None, initi
             pkgutil.resolve_name(setup)()
         if (initialize := pickle.loads(initializer)) is not None:
             initialize()
+        if start_logging is not None:
+            start_logging()
     except BaseException as error:
         connection.send(_raised(error))
         return

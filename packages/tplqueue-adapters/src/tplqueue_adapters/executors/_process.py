@@ -18,6 +18,7 @@ import psutil
 
 from tplqueue import StoredError, TplqueueError
 from tplqueue.contracts import ReportProgress
+from tplqueue_adapters._logs import logging_setup
 from tplqueue_adapters.executors._child import Message, dumps, serve
 
 SETUP_VARIABLE = "TPLQUEUE_SETUP"
@@ -63,7 +64,13 @@ class Process:
         self._connection, self._their_connection = multiprocessing.Pipe()
         self._their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
         _PIPE_ENDS.update((self._connection, self._their_connection, self._lifeline))
-        args = (self._their_connection, self._their_lifeline, os.environ.get(SETUP_VARIABLE), _AsBytes(initializer))
+        args = (
+            self._their_connection,
+            self._their_lifeline,
+            os.environ.get(SETUP_VARIABLE),
+            _AsBytes(initializer),
+            logging_setup(),
+        )
         self._process = multiprocessing.get_context("spawn").Process(target=serve, args=args, daemon=False)
         self._handle: psutil.Process | None = None
         self._lock = threading.Lock()

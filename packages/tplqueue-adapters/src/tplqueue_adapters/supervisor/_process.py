@@ -10,11 +10,12 @@ from pathlib import Path
 import psutil
 
 from tplqueue import CacheError, QueueClosed, TplqueueError, run_loop
+from tplqueue_adapters._logs import start_logging
 from tplqueue_adapters.supervisor._channel import Channel
 from tplqueue_adapters.supervisor._messages import Fault, Loaded, Milestone
 from tplqueue_adapters.supervisor._metrics import counting
 from tplqueue_adapters.supervisor._serving import Serving
-from tplqueue_adapters.supervisor._settings import Settings, start_logging
+from tplqueue_adapters.supervisor._settings import Settings
 from tplqueue_adapters.supervisor._signals import STOP_SIGNALS
 from tplqueue_adapters.supervisor._table import Table
 
@@ -34,7 +35,7 @@ def work(settings: Settings, table_file: int, channel: Channel) -> None:
 
 def _work(settings: Settings, table: Table, channel: Channel) -> None:
     application = settings.load()
-    start_logging()
+    start_logging(settings.log_format)
     cache = application.kernel.cache(application.cache)
     if repr(cache) == "memory://":
         channel.send(Milestone.UNSHARED)

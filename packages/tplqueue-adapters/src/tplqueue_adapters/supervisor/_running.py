@@ -6,9 +6,10 @@ import os
 import sys
 
 from tplqueue import run_loop
+from tplqueue_adapters._logs import start_logging
 from tplqueue_adapters.supervisor._metrics import Metrics, counting
 from tplqueue_adapters.supervisor._serving import Serving
-from tplqueue_adapters.supervisor._settings import Settings, start_logging
+from tplqueue_adapters.supervisor._settings import Settings
 from tplqueue_adapters.supervisor._signals import handling
 from tplqueue_adapters.supervisor._supervisor import Supervisor, UnsharedStoreError
 from tplqueue_adapters.supervisor._table import Table
@@ -25,7 +26,7 @@ def run_worker(settings: Settings, *, supervised: bool = True) -> int:
     if supervised and os.name == "posix":
         signals: list[int] = []
         with contextlib.suppress(UnsharedStoreError), handling(signals.append):
-            start_logging()
+            start_logging(settings.log_format)
             with metrics.served():
                 return Supervisor(settings, metrics, signals).run()
     return _work_alone(settings, metrics)
@@ -34,7 +35,7 @@ def run_worker(settings: Settings, *, supervised: bool = True) -> int:
 def _work_alone(settings: Settings, metrics: Metrics) -> int:
     with handling(lambda number: sys.exit(settings.status_after(number))):
         application = settings.load()
-        start_logging()
+        start_logging(settings.log_format)
         if settings.processes != 1 or settings.max_jobs or settings.max_memory:
             log.warning("with memory:// or on Windows a worker is one process, which is never replaced")
         serving = Serving(application, settings, Table(), tell=lambda _: None, can_be_replaced=lambda: False)

@@ -1,7 +1,6 @@
 """What a worker is asked to run, and how."""
 
 import contextlib
-import logging
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -39,6 +38,8 @@ class Settings:
     """A number, or `"auto"` for one on each core."""
     max_jobs: int | None = None
     max_memory: int | None = None
+    log_format: str | None = None
+    """`"text"` or `"json"`. By default it is text, unless the application sets up logging itself."""
     until_empty: bool = False
     metrics: tuple[tuple[str, int], ...] = ()
     """The hosts and ports on which to serve metrics."""
@@ -60,8 +61,3 @@ def _cores() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text(encoding="ascii").split())
         cores = min(cores, math.ceil(quota / period))
     return cores
-
-
-def start_logging() -> None:
-    """Log to standard error, unless the application has set up logging itself."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")

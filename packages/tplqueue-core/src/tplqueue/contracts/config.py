@@ -62,10 +62,17 @@ def _queue(value: Any, key: str, policies: Collection[str]) -> dict[str, Any]:
     return options
 
 
+def _log_format(value: Any, key: str) -> Any:
+    if value not in ("text", "json"):
+        raise ValueError(f'{key} must be "text" or "json", not {value!r}')
+    return value
+
+
 _WORKER: dict[str, Callable[[Any, str], Any]] = {
     "processes": lambda value, key: value if value == "auto" else limit(value, key),
     "max_jobs": optional_limit,
     "max_memory": optional_limit,
+    "log_format": _log_format,
 }
 
 
