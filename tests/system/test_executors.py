@@ -330,8 +330,6 @@ async def test_a_handler_that_holds_the_gil_past_its_lease_keeps_it_in_a_process
 
 @pytest.mark.parametrize("grouped", [False, True])
 async def test_a_snooze_comes_back_from_an_executor_and_spends_no_attempt(queue, executor, grouped):
-    if grouped and type(executor).__module__.startswith("distributed"):
-        pytest.xfail("Dask installs tblib, with which a BaseExceptionGroup cannot be unpickled")
     root = JobRoot(jobs.snooze_twice, grouped, executor=executor)
     attempt, snoozes, enqueued_at = await (await queue.enqueue(root))
     assert (attempt, snoozes, root.attempts) == (1, 2, 1)

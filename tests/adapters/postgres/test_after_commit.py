@@ -3,6 +3,7 @@
 import asyncio
 
 import asyncpg
+import psycopg
 import pytest
 
 from tests.adapters.postgres.support import PATIENCE, Echo, eventually, fan_in, sql, stored_runs, worker
@@ -99,3 +100,17 @@ def test_a_duplicate_of_a_pending_run_needs_no_room(postgres_url, connection):
     with Client(postgres_url, capacity=1) as client:
         first = client.enqueue(Echo(1), **PENDING)
         assert REQUESTS["pending"](client, first, connection) != first
+
+
+async def test_a_transaction_that_lost_the_race_for_a_singleton_holds_up_no_worker(client, connection, postgres_url):
+    singleton = {"key": "k", "key_until": "finished"}
+    first = client.enqueue(Echo(1), connection=connection, **singleton)
+    with psycopg.connect(postgres_url) as rival:
+        losing = asyncio.create_task(asyncio.to_thread(client.enqueue, Echo(2), connection=rival, **singleton))
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        await eventually(lambda: sql(postgres_url, waiting))
+        connection.commit()
+        assert await losing == first
+        assert sql(postgres_url, "SELECT value FROM tplqueue.marks WHERE kind = 'key' FOR UPDATE SKIP LOCKED") == [
+            first
+        ]

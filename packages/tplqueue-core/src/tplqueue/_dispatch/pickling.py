@@ -80,7 +80,8 @@ class PickledCall:
             stand_in = (PermanentError if rules.is_final(error) else StoredError)(rules.summary(error))
             text = "".join(traceback.format_exception(error)).rstrip()
             try:
-                return PickledOutcome(self.name, _dumps(self.pickler, error), stand_in, text)
+                # A snooze leaves its group, which cannot be unpickled once Dask has installed tblib.
+                return PickledOutcome(self.name, _dumps(self.pickler, rules.snooze_in(error) or error), stand_in, text)
             except Exception:
                 return PickledOutcome(self.name, b"", stand_in, text)
 

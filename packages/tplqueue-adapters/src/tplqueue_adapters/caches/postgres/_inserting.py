@@ -52,10 +52,10 @@ FUNCTION = f"""
                 SELECT value INTO holder FROM tplqueue.marks
                 WHERE {_IS_KEY} = claim->>1 AND (expires_at IS NULL OR expires_at > moment);
                 EXIT WHEN FOUND;
-                INSERT INTO tplqueue.marks AS m (queue, kind, name, value, expires_at)
+                DELETE FROM tplqueue.marks WHERE {_IS_KEY} = claim->>1 AND expires_at <= moment;
+                INSERT INTO tplqueue.marks (queue, kind, name, value, expires_at)
                 VALUES (queue_name, 'key', claim->>1, claim->>0, moment + (claim->>2)::double precision)
-                ON CONFLICT (queue, kind, name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
-                WHERE m.expires_at <= moment;
+                ON CONFLICT (queue, kind, name) DO NOTHING;  -- DO UPDATE would lock another run's key
                 EXIT WHEN FOUND;
             END LOOP;
             IF holder IS NULL THEN
