@@ -16,6 +16,7 @@ from . import (
     large_runs,
     latency,
     noop,
+    on_django,
     on_redis,
     payloads,
     rates,
@@ -57,6 +58,7 @@ BENCHMARKS = {
     "drain": durable.drain,
     "function-task": function_tasks.function_task,
     "redis": on_redis.redis,
+    "django": on_django.django,
     "steps": durable.steps,
     "idle": idle.idle,
     "fleet": fleet.fleet,
@@ -72,5 +74,6 @@ BENCHMARKS = {
 DISTRIBUTIONS = (
     *("tplqueue-core", "apsw", "psycopg"),
     *("aiojobs", "dask", "huey", "dbos", "pgqueuer", "asyncpg", "uvloop", "celery", "dramatiq"),
+    *("django", "django-tasks-db"),
 )
 """Those whose versions are printed beside the figures."""

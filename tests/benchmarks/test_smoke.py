@@ -31,7 +31,7 @@ def figures(tmp_path_factory):
     (folder / "generated.json").write_text(json.dumps(workflow))
     with skipping_if_missing():
         program("postgres")
-    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, "drain", "fleet", "flat", "turns"]}
+    runs = {"sqlite": [f"--workflows={folder}"], "postgres": [*REAL_WORK, "drain", "fleet", "flat", "turns", "django"]}
     gc.freeze()  # or the collection before each turn would go through all that the other tests have imported
     try:
         for database, arguments in runs.items():

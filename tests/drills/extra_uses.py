@@ -1,6 +1,7 @@
 """Use the feature of one extra, named by the argument. `installs` runs this where no other extra is installed."""
 
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -73,6 +74,33 @@ def dashboard():
     connection = HTTPConnection(*listener.getsockname(), timeout=60)
     connection.request("GET", "/")
     assert b"app.js" in connection.getresponse().read()
+
+
+def django():
+    from pathlib import Path
+
+    from tplqueue_adapters.django import setup
+
+    Path("site_settings.py").write_text(
+        'DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}\n'
+        'INSTALLED_APPS = ["tplqueue_adapters.django"]\n'
+        'TASKS = {"default": {"BACKEND": "tplqueue_adapters.django.Backend"}}\n'
+    )
+    Path("site_tasks.py").write_text(
+        "try:\n    from django.tasks import task\nexcept ImportError:\n    from django_tasks import task\n"
+        "@task\ndef double(number):\n    return number * 2\n"
+    )
+    os.environ["DJANGO_SETTINGS_MODULE"] = "site_settings"
+    sys.path.insert(0, "")
+    setup()
+
+    from site_tasks import double
+
+    result = double.enqueue(21)
+    for command in (["migrate"], ["tplqueue", "worker", "site_tasks", "--until-empty"]):
+        subprocess.run([sys.executable, "-m", "django", *command], check=True)
+    result.refresh()
+    assert result.return_value == 42
 
 
 def otel():

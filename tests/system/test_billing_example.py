@@ -28,7 +28,7 @@ class Site(Fleet):
     """A copy of the example, with its tables made and its web server started."""
 
     def __init__(self, url, folder):
-        super().__init__(url, folder, modules=("billing.connections", "billing.jobs"))
+        super().__init__(url, folder)
         shutil.copytree(ROOT / "docs/examples/billing", folder / "billing")
         self.port = free_port()
 
@@ -42,10 +42,12 @@ class Site(Fleet):
         assert process.exit_status() == 0, process.log
         return process.log
 
-    def work(self, *more_modules, **options):
+    def work(self, *modules, **options):
+        given = {"parallelism": SLOTS, **options}
+        flags = [f"--{name.replace('_', '-')}" + ("" if v is True else f"={v}") for name, v in given.items()]
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("PGAPPNAME", "handler")
-            return self.start(*self.modules, *more_modules, setup="django:setup", parallelism=SLOTS, **options)
+            return self.spawn(sys.executable, "-m", "django", "tplqueue", "worker", *modules, *flags)
 
     def finish(self):
         worker = self.work(until_empty=True, lease=2)
@@ -91,11 +93,20 @@ def site(request, tmp_path, monkeypatch):
     monkeypatch.setenv("WEBHOOK_SECRET", SECRET)
     crashes = "own_postgres" in request.fixturenames
     url = request.getfixturevalue("own_postgres").url() if crashes else request.getfixturevalue("postgres_url")
+    monkeypatch.setenv("DATABASE_URL", url)
     with Site(url, tmp_path) as site:
         site.serve()
         yield site
     for process in site.processes:
         print(f"--- process {process.pid} ---\n{process.log[-3000:]}")
+
+
+def test_the_examples_own_tests_pass(cache_url, tmp_path, monkeypatch):
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "billing.settings")
+    monkeypatch.setenv("WEBHOOK_SECRET", SECRET)
+    monkeypatch.setenv("DATABASE_URL", cache_url if cache_url.startswith("postgres") else "")
+    with Site(cache_url, tmp_path) as site:
+        assert "Ran 3 tests" in site.manage("test", "billing")
 
 
 def test_a_webhook_that_is_refused_or_rolled_back_leaves_no_job(site):
@@ -126,6 +137,7 @@ class Dies:
     @contextlib.contextmanager
     def around(self, job):
         yield
+        os.kill(os.getppid(), signal.SIGKILL)  # the supervisor, or it would start another
         os.kill(os.getpid(), signal.SIGKILL)
 
 @tplqueue.hookimpl
@@ -154,12 +166,11 @@ def test_a_replayed_webhook_and_a_job_that_runs_twice_charge_the_exact_amount_on
 
 PASSES = """
 from datetime import datetime
-from billing.jobs import nightly
-from billing.views import client
+from billing.tasks import close_day, nightly
 from tplqueue_adapters.schedules import SchedulePass
 
 for now in {times}:
-    print(SchedulePass([nightly]).run(client, datetime.fromisoformat(now))[0].outcome)
+    print(SchedulePass([nightly]).run(close_day.get_backend().client(), datetime.fromisoformat(now))[0].outcome)
 """
 
 
@@ -175,8 +186,11 @@ def test_invoices_go_out_nightly_by_the_local_clock_and_calendar(site):
         site.sql(f"UPDATE billing_event SET received = '{received}' WHERE id = '{name}'")
 
     def work_without_the_clock():
-        (site.folder / "no_clock.py").write_text("from billing.jobs import charge, close_day, send_invoice")
-        worker = site.drain("billing.connections", "no_clock", setup="django:setup")
+        tasks = site.folder / "billing/tasks.py"
+        whole = tasks.read_text()
+        tasks.write_text(whole + "del nightly\n")
+        worker = site.finish()
+        tasks.write_text(whole)
         return sorted(re.findall(r"To: (\S+).*?Total: (\S+)", worker.log, re.DOTALL))
 
     assert work_without_the_clock() == []

@@ -4,18 +4,16 @@ from decimal import Decimal
 
 from django import forms
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from billing.jobs import ChargeCustomer
 from billing.models import Event
-from tplqueue import Client
-
-client = Client(settings.TPLQUEUE_CACHE)
+from billing.tasks import charge
+from tplqueue_adapters.django import using
 
 
 class EventForm(forms.Form):
@@ -29,7 +27,7 @@ def accept(event_id: str, customer: str, amount: Decimal) -> None:
     """Store an event and its job, or neither. A replay stores nothing."""
     _, is_new = Event.objects.get_or_create(id=event_id)
     if is_new:
-        client.enqueue(ChargeCustomer(event_id, customer, amount), lane=f"customer:{customer}", connection=connection)
+        using(charge, lane=f"customer:{customer}").enqueue(event_id, customer, str(amount))
 
 
 @csrf_exempt

@@ -16,6 +16,7 @@ from tplqueue import Client, Kernel, PluginError
 from tplqueue.contracts import label, unknown
 from tplqueue_adapters._pasted import pasted_path, unquoted
 from tplqueue_adapters.cli._apps import apps_of, cache_of
+from tplqueue_adapters.cli._host import Host
 from tplqueue_adapters.cli._output import note
 from tplqueue_adapters.config import load_config
 
@@ -33,6 +34,7 @@ class Target:
     _imports: tuple[str, ...] = ()
     _flags: dict[str, str] = attrs.field(factory=dict, repr=False)
     """What `--cache` and `--config` gave, by the variables that stand for them."""
+    _is_hosted: bool = False
     _app_queues: dict[str, str] | None = attrs.field(default=None, init=False)
     """The queue of each task, once an `App` has been found."""
     _is_loaded: bool = attrs.field(default=False, init=False)
@@ -112,7 +114,7 @@ class Target:
         self._is_loaded = True
         if not (apps := apps_of(kernel)):
             return kernel
-        if "TPLQUEUE_CACHE" not in self._flags:
+        if "TPLQUEUE_CACHE" not in self._flags and not self._is_hosted:
             self._config["cache"] = cache_of(apps, self._config["cache"])
         tasks = [task for app in apps for task in app.tasks.values()]
         self._app_queues = {task.payload_id: task.definition.queue or "default" for task in tasks}
@@ -193,11 +195,18 @@ def with_target(command: Callable[..., None], *, many_queues: bool = False) -> C
         **rest: Any,
     ) -> None:
         # An empty --cache is an error later on. It must not fall back, since it is often a variable that was not set.
-        settings = load_config(config) | ({} if cache is None else {"cache": cache})
+        chosen = {} if cache is None else {"cache": cache}
+        if (host := click.get_current_context().find_object(Host)) is None:
+            settings = load_config(config) | chosen
+        else:
+            settings = host.settings(None if config is None else load_config(config)) | chosen
+            setup, queue = setup or host.setup, queue or host.queues
+            if rest.get("modules"):
+                rest["modules"] += host.modules
         given = {"TPLQUEUE_CACHE": cache, "TPLQUEUE_CONFIG": config and str(pasted_path(config).absolute())}
         flags = {name: value for name, value in given.items() if value is not None}
         queues = tuple(dict.fromkeys(queue)) if many_queues else queue[-1:]
-        command(Target(settings, queues, setup, imports, flags), **rest)
+        command(Target(settings, queues, setup, imports, flags, host is not None), **rest)
 
     return wrapper
 

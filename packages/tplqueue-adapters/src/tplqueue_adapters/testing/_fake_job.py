@@ -25,6 +25,7 @@ class FakeJob:
     payload: Any = attrs.field(default=None, kw_only=True)
     result: Any = attrs.field(default=None, kw_only=True)
     cancelled: bool = False
+    timed_out: bool = False
     headers: Mapping[str, str] = attrs.field(factory=dict)
     reports: list[Progress] = attrs.field(factory=list, init=False)
     """What the handler has passed to `progress`, in order."""

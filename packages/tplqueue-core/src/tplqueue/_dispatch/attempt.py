@@ -103,6 +103,10 @@ class Attempt:
     def cancelled(self) -> bool:
         return self._stopped or self.owner.cancelled
 
+    @property
+    def timed_out(self) -> bool:
+        return isinstance(self._failure, TimeoutError)
+
     def progress(self, done: float, total: float | None = None) -> None:
         progress, host = Progress(*checked_progress(done, total)), self.host
         self._reported = True

@@ -1,6 +1,6 @@
 """What adapters implement, and the checks that they share with core."""
 
-from tplqueue.contracts.cache import ALL_QUEUES, Cache, MarkKind, Transaction
+from tplqueue.contracts.cache import ALL_QUEUES, Cache, MarkKind, Transaction, insert_runs
 from tplqueue.contracts.causes import cause_of
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
@@ -41,6 +41,7 @@ __all__ = [
     "backing_off_with",
     "cause_of",
     "checked_config",
+    "insert_runs",
     "label",
     "limit",
     "optional_limit",

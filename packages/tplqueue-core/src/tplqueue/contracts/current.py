@@ -46,6 +46,10 @@ class CurrentJob(Protocol):
         """Whether the body should stop: it was cancelled, ran out of time, or its queue is closing."""
 
     @property
+    def timed_out(self) -> bool:
+        """Whether the attempt has run out of time, and so has failed whatever its body does from now on."""
+
+    @property
     def headers(self) -> Mapping[str, str]:
         """What the enqueue and its middleware recorded with the run."""
 
@@ -72,6 +76,7 @@ class DetachedJob:
     snoozes: int = 0
     enqueued_at: datetime = attrs.field(factory=lambda: datetime.now(UTC))
     cancelled: bool = False
+    timed_out: bool = False
     headers: Mapping[str, str] = attrs.field(factory=dict)
     payload: Any = None
     result: Any = None
