@@ -6,7 +6,7 @@ import pytest
 from tests.adapters.cli.support import complaint, lines, work
 from tests.stored.helpers import Orphan, job, root
 from tplqueue import Client, DataJobRoot, JobStatus
-from tplqueue_adapters.cli import dead
+from tplqueue_adapters.cli import _bulk
 
 STEP = ("enqueue", "test.step/v1", "-m", "tests.stored.helpers")
 
@@ -101,7 +101,9 @@ def test_dead_list_covers_every_queue_unless_it_is_narrowed(tplqueue, letters):
     assert listed("--queue", "default", "list") == listed("--queue=default", "list") == letters[::-1]
     assert listed("list", "--payload", "test.orphan/v1") == letters[3:]
     shown = lines(tplqueue("dead", "list", "--limit", "2"))
-    assert shown[3].startswith(f"{letters[3]} | default") and shown[3].endswith("test.step/v1 | d: BoomError: d")
+    assert shown[3].startswith(f"{letters[3]} | default") and shown[3].endswith(
+        "test.step/v1 | d: BoomError: d [lane a]"
+    )
     assert shown[-1].startswith("The newest 2 of 5")
 
 
@@ -134,7 +136,7 @@ def test_a_bulk_drop_must_be_meant(tplqueue, client, letters):
 
 
 def test_at_a_terminal_a_bulk_drop_asks_for_the_count(tplqueue, client, letters, monkeypatch):
-    monkeypatch.setattr(dead, "_at_a_terminal", lambda: True)
+    monkeypatch.setattr(_bulk, "at_a_terminal", lambda: True)
     for answer in ("y\n", "\n", "3\n", ""):
         tplqueue("dead", "drop", "--all", typed=answer, status=1)
     assert len(dead_ids(client)) == 4
@@ -143,6 +145,6 @@ def test_at_a_terminal_a_bulk_drop_asks_for_the_count(tplqueue, client, letters,
 
 
 def test_a_letter_that_is_retried_while_a_drop_is_confirmed_is_spared(tplqueue, client, letters, monkeypatch):
-    monkeypatch.setattr(dead, "_confirm", lambda _: client.retry(letters[1]))
+    monkeypatch.setattr(_bulk, "confirm", lambda *_, **__: client.retry(letters[1]))
     assert json.loads(tplqueue("dead", "drop", "--all", "--json").stdout)["no_longer_dead"] == [letters[1]]
     assert (dead_ids(client), client.statistics().runs) == ([], 1)

@@ -101,7 +101,7 @@ def test_show_finds_the_front_of_a_deep_chain(tplqueue, client):
         chain = job(f"link {number}").after(chain)
     run = client.enqueue(root("top").after(*(DataJob(Orphan()).after(chain) for _ in range(2))))
     shown = tplqueue("show", run, columns=80)
-    assert any(line.endswith("… done | no live worker handles test.step/v1") for line in tree(shown))
+    assert any(line.endswith("… done | waits for a worker") for line in tree(shown))
     assert len(lines(shown)) < 25
     whole = tplqueue("show", run, "--all")
     assert sum("link" in line and "see" not in line for line in tree(whole)) == 1500
@@ -149,7 +149,7 @@ def test_stored_text_stays_text_and_ids_stay_whole(store, tplqueue, columns):
     with Client(store, HOSTILE) as client:
         run = client.enqueue(root(HOSTILE, fails=1, lane=HOSTILE, key=HOSTILE))
     work(store, HOSTILE)
-    for command in (["status"], ["show", run], ["show", run, "--traceback"], ["dead", "list"]):
+    for command in (["status"], ["show", run], ["show", run, "--traceback"], ["dead", "list"], ["runs"]):
         result = tplqueue(*command, columns=columns)
         shown = "\n".join(lines(result))
         assert run in shown and ESCAPED in shown
@@ -159,7 +159,9 @@ def test_stored_text_stays_text_and_ids_stay_whole(store, tplqueue, columns):
     assert json.loads(tplqueue("show", run, "--json").stdout)["run"]["errors"][0]["error"] == f"BoomError: {HOSTILE}"
 
 
-@pytest.mark.parametrize("command", ["status", "show a", "cancel a", "dead list", "dead retry --all", "dead drop a"])
+@pytest.mark.parametrize(
+    "command", ["status", "runs", "dead groups", "show a", "cancel a", "dead list", "dead retry --all", "dead drop a"]
+)
 def test_no_command_but_enqueue_creates_a_store(tplqueue, command):
     assert "typo.db" in complaint(tplqueue(*command.split(), "--cache", "sqlite:///typo.db", status=1))
     assert list(Path().iterdir()) == []

@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 
 _QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
@@ -43,3 +44,19 @@ def duration(text: str) -> float:
     if not amounts or _AMOUNT.sub("", text) or any(unit == "M" or unit.lower() not in _UNITS for _, unit in amounts):
         raise ValueError(f"{text!r} is not a duration; give seconds, or use ms, s, m, h, d and w, as in 90s or 1h30m")
     return sum(float(number) * _UNITS[unit.lower()] for number, unit in amounts)
+
+
+def moment(text: str) -> datetime:
+    """Return the time in `2030-01-31T09:00Z`, which must have a zone."""
+    try:
+        time = datetime.fromisoformat(unquoted(text))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time; write it as in 2030-01-31T09:00Z") from None
+    if time.tzinfo is None:
+        raise ValueError(f"{text!r} has no time zone; add Z for UTC, or an offset such as +01:00")
+    return time
+
+
+def duration_or_time(text: str) -> float | datetime:
+    """Return a `moment` or a `duration`, whichever the text looks like."""
+    return moment(text) if ":" in text or "-" in text.strip()[1:] else duration(text)

@@ -16,6 +16,7 @@ from tplqueue_adapters.cli.enqueue import enqueue
 from tplqueue_adapters.cli.migrate import migrate
 from tplqueue_adapters.cli.pause import pause, resume
 from tplqueue_adapters.cli.plugins import plugins
+from tplqueue_adapters.cli.runs import runs
 from tplqueue_adapters.cli.schedules import schedules
 from tplqueue_adapters.cli.show import show
 from tplqueue_adapters.cli.status import status
@@ -55,7 +56,22 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[cancel, dashboard, dead, enqueue, migrate, pause, plugins, resume, schedules, show, status, wake, worker],
+    commands=[
+        cancel,
+        dashboard,
+        dead,
+        enqueue,
+        migrate,
+        pause,
+        plugins,
+        resume,
+        runs,
+        schedules,
+        show,
+        status,
+        wake,
+        worker,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
 @click.version_option(package_name="tplqueue-adapters", message="tplqueue %(version)s")

@@ -1,5 +1,6 @@
 """Printing data, as tables for people and as JSON for programs."""
 
+import base64
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -22,15 +23,18 @@ _GAP = 2
 
 def print_json(data: object) -> None:
     """Print one JSON document, in ASCII."""
-    click.echo(json.dumps(data, indent=2, default=_plain))
+    click.echo(json.dumps(data, indent=2, default=plain))
 
 
-def _plain(value: Any) -> object:
+def plain(value: Any) -> object:
+    """Stand in for a value that JSON lacks."""
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, Failure):
         return {"job_id": value.job_id, "name": value.name, "error": str(value.error), "traceback": traceback_of(value)}
-    return attrs.asdict(value, recurse=False)
+    return attrs.asdict(value, recurse=False) if attrs.has(type(value)) else str(value)
 
 
 def traceback_of(failure: Failure) -> str:
@@ -55,7 +59,10 @@ def console() -> Console:
 def say(*parts: object, indent: int = 0) -> None:
     """Print a line."""
     line = Text.assemble(*map(text, parts))
-    console().print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
+    if (output := console()).is_terminal:
+        output.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
+    else:
+        output.print(Text.assemble(" " * indent, line), soft_wrap=True)
 
 
 def note(message: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from tplqueue import JobStatus, Progress, RunInfo
+from tplqueue import JobStatus, Progress, RunInfo, RunState, Wait
 
 COLOURS = {
     JobStatus.RUNNING: "cyan",
@@ -14,6 +14,8 @@ COLOURS = {
     JobStatus.SKIPPED: "dim",
     JobStatus.CANCELLED: "dim",
 }
+_STATE_COLOURS = {"running": "cyan", "cancelling": "yellow", "succeeded": "green", "failed": "red", "cancelled": "dim"}
+_NEED_ACTION = ("worker", "handler", "unknown field", "pause")
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
@@ -38,6 +40,28 @@ def by_status(counts: Mapping[JobStatus, int]) -> str:
 def how_far(progress: Progress) -> str:
     done, total = (f"{round(number or 0, 2):,.12g}" for number in (progress.done, progress.total))
     return f"{done}/{total} ({progress.done / progress.total:.0%})" if progress.total else f"{done} done"
+
+
+def needs_action(wait: Wait | None) -> bool:
+    return wait is not None and wait.obstacle in _NEED_ACTION
+
+
+def colour_of(state: RunState, wait: Wait | None) -> str:
+    return "yellow" if needs_action(wait) else _STATE_COLOURS.get(state, "")
+
+
+def reason(wait: Wait, lane: str | None, now: datetime) -> str:
+    """Say why a job or a run is not running."""
+    left = span(now, wait.until)
+    return {
+        "delay": f"retries in {left}" if wait.is_retry else f"delayed, starts in {left}",
+        "snooze": f"snoozed, wakes in {left}",
+        "unknown field": f"has a field unknown to the workers of {wait.payload_id}, tries again in {left}",
+        "lane": f"waits for its lane, {lane}",
+        "pause": "paused",
+        "limit": f"waits for the limit {wait.limit}",
+        "handler": f"no live worker handles {wait.payload_id}",
+    }.get(wait.obstacle, f"waits for a {wait.obstacle}")
 
 
 def cause(run: RunInfo) -> str:

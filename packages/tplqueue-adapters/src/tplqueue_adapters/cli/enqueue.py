@@ -3,14 +3,13 @@
 import contextlib
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from typing import Any, TextIO
 
 import click
 
 from tplqueue import CacheError, Client, DuplicateKey, Kernel, SerializationError
 from tplqueue.contracts import unknown
-from tplqueue_adapters._pasted import duration, unquoted
+from tplqueue_adapters._pasted import duration, duration_or_time, moment
 from tplqueue_adapters.cli._json_file import json_texts
 from tplqueue_adapters.cli._options import PastedFile, Target, json_option, modules_option, with_target
 from tplqueue_adapters.cli._output import note, print_json
@@ -18,20 +17,6 @@ from tplqueue_adapters.config import Queues
 
 # Bytes that are not UTF-8 pass through, to be refused with the number of their line.
 _LINES = PastedFile(encoding="utf-8-sig", errors="surrogateescape")
-
-
-def _time(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(unquoted(text))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a time; write it as in 2030-01-31T09:00Z") from None
-    if moment.tzinfo is None:
-        raise ValueError(f"{text!r} has no time zone; add Z for UTC, or an offset such as +01:00")
-    return moment
-
-
-def _duration_or_time(text: str) -> float | datetime:
-    return _time(text) if ":" in text or "-" in text.strip()[1:] else duration(text)
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -53,8 +38,8 @@ def _header(text: str) -> tuple[str, str]:
 @click.option("--group", help="Groups take turns, and may each have their own share of a limit.")
 @click.option("--priority", metavar="N", type=int, help="Higher starts first.")
 @click.option("--delay", metavar="DURATION", type=duration, help="Start no sooner than this.")
-@click.option("--at", metavar="TIME", type=_time, help="Start no sooner than this time, such as 2030-01-31T09:00Z.")
-@click.option("--expires", metavar="DURATION|TIME", type=_duration_or_time, help="Cancel it if not started by then.")
+@click.option("--at", metavar="TIME", type=moment, help="Start no sooner than this time, such as 2030-01-31T09:00Z.")
+@click.option("--expires", metavar="DURATION|TIME", type=duration_or_time, help="Cancel it if not started by then.")
 @click.option("--header", "headers", metavar="NAME=VALUE", type=_header, multiple=True, help="May be repeated.")
 @click.option("--on-failure", metavar="PAYLOAD_ID JSON", nargs=2, help="Enqueue this if it becomes a dead letter.")
 @click.option("--retry", metavar="NAME", help="A retry policy of the configuration.")

@@ -5,13 +5,17 @@ from datetime import datetime
 import attrs
 import click
 
-from tplqueue import CacheStatistics, Client, RunInfo, RunSummary
+from tplqueue import CacheStatistics, Client, RunInfo, RunState, RunSummary
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
-from tplqueue_adapters.cli._output import print_json, print_list, print_table, say, text
+from tplqueue_adapters.cli._output import print_json, print_table, say, text
+from tplqueue_adapters.cli._run_list import print_runs
 from tplqueue_adapters.cli._words import brief, cause, counted, span
+from tplqueue_adapters.schedules import read_schedules
 
 _STATES = ("running", "ready", "waiting", "succeeded", "failed", "skipped", "cancelled")
+_LISTED: tuple[RunState, ...] = ("running", "cancelling", "waiting", "failed")
+_MOST_GONE = 5
 _IN_MEMORY_ONLY = attrs.filters.exclude("waiting_producers", "events_dropped", "paused")
 
 
@@ -21,6 +25,7 @@ class _Queue:
     counts: CacheStatistics
     runs: list[RunSummary]
     last_failure: RunInfo | None
+    schedules: int
 
 
 @click.command(short_help="Show what runs, what waits and what has failed.")
@@ -41,14 +46,15 @@ def status(target: Target, most: int, as_json: bool) -> None:
     for queue in queues:
         _print_summary(queue, now)
         if queue.runs:
-            print_list(["Run", "State", "Age", "Name"], (_row(run, now) for run in queue.runs))
+            print_runs(queue.runs, now)
     if any(queue.runs for queue in queues):
-        say(text("For more: tplqueue show RUN, tplqueue dead list, tplqueue status --runs N", "dim"))
+        say(text("For more: tplqueue show RUN, tplqueue runs, tplqueue dead groups", "dim"))
 
 
 def _read(client: Client, most: int) -> _Queue:
-    runs = [*client.runs("running", most), *client.runs("waiting", most), *client.runs("failed", most)] if most else []
-    return _Queue(client.queue, client.statistics(), runs, next(iter(client.dead_letters(1)), None))
+    runs = [run for state in _LISTED for run in client.runs(state, most)] if most else []
+    last_failure = next(iter(client.dead_letters(1)), None)
+    return _Queue(client.queue, client.statistics(), runs, last_failure, len(read_schedules(client)))
 
 
 def _as_json(queue: _Queue) -> dict[str, object]:
@@ -61,17 +67,7 @@ def _print_summary(queue: _Queue, now: datetime) -> None:
     dead = text(counted(counts.dead_letters, "dead letter"), "red" if counts.dead_letters else "")
     oldest = f"; the oldest ready job is {span(counts.oldest_ready, now)} old" if counts.oldest_ready else ""
     say(text(queue.name, "bold"), f": {counted(counts.runs, 'unfinished run')}, ", dead, oldest)
-    for worker in counts.workers:
-        slots = "unlimited slots" if worker.slots is None else counted(worker.slots, "slot")
-        handled = brief(", ".join(worker.payload_ids)) or "nothing"
-        say(f"Worker {worker.pid} on {worker.host}, {slots}: {handled}", indent=2)
-        if worker.stuck:
-            stuck = f"{counted(len(worker.stuck), 'job')} stuck after a timeout or cancel: "
-            say(text(stuck, "red"), brief(", ".join(worker.stuck)), indent=4)
-        for payload_id, why in sorted(worker.broken.items()):
-            say(text(f"Stopped taking {payload_id}: ", "red"), brief(why), indent=4)
-    if not counts.workers:
-        say(text("No live worker", "yellow" if counts.runs else ""), indent=2)
+    _print_workers(queue, now)
     for payload_id, count in sorted(counts.unhandled.items()):
         say(text(f"No live worker handles {payload_id} ({counted(count, 'job')} ready)", "yellow"), indent=2)
     if paused := ["the whole queue"] * counts.queue_paused + list(counts.paused_payloads):
@@ -84,10 +80,25 @@ def _print_summary(queue: _Queue, now: datetime) -> None:
     say()
 
 
-def _row(run: RunSummary, now: datetime) -> list[object]:
-    colour = (
-        "yellow" if run.waits_for in ("handler", "pause") else {"running": "cyan", "failed": "red"}.get(run.state, "")
-    )
-    state = text(f"waits: {run.waits_for}" if run.waits_for else run.state, colour)
-    size = f" ({run.jobs:,} jobs)" if run.jobs > 1 else ""
-    return [run.id, state, span(run.finished_at or run.enqueued_at, now), brief(run.name, 80) + size]
+def _print_workers(queue: _Queue, now: datetime) -> None:
+    counts = queue.counts
+    for worker in counts.workers:
+        slots = "unlimited slots" if worker.slots is None else counted(worker.slots, "slot")
+        seen = f", seen {span(worker.last_seen, now)} ago" if worker.last_seen else ""
+        handled = brief(", ".join(worker.payload_ids)) or "nothing"
+        say(f"Worker {worker.pid} on {worker.host}{seen}, {slots}: {handled}", indent=2)
+        if worker.stuck:
+            stuck = f"{counted(len(worker.stuck), 'job')} stuck after a timeout or cancel: "
+            say(text(stuck, "red"), brief(", ".join(worker.stuck)), indent=4)
+        for payload_id, why in sorted(worker.broken.items()):
+            say(text(f"Stopped taking {payload_id}: ", "red"), brief(why), indent=4)
+    if not counts.workers:
+        missed = f", so {counted(queue.schedules, 'schedule')} will not fire" if queue.schedules else ""
+        say(text(f"No live worker{missed}", "yellow" if counts.runs or missed else ""), indent=2)
+    for worker in counts.gone_workers[:_MOST_GONE]:
+        gone = f"Worker {worker.pid} on {worker.host} is gone, last seen {span(worker.last_seen, now)} ago"
+        say(text(gone, "yellow"), indent=2)
+    if len(counts.gone_workers) > _MOST_GONE:
+        say(text(f"… and {len(counts.gone_workers) - _MOST_GONE:,} more; --json lists them", "dim"), indent=2)
+    if counts.abandoned:
+        say(text(f"Waiting for a worker after a lease ran out: {counted(counts.abandoned, 'job')}", "yellow"), indent=2)
