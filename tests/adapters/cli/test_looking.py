@@ -113,7 +113,7 @@ async def test_show_finds_why_a_wide_run_stands_still_past_its_first_jobs(store,
     run = client.enqueue(root("top").after(*leaves, DataJob(Orphan())))
     async with worker_on(store, App().step):
         await eventually(lambda: client.statistics().succeeded == 1199 and client.statistics().failed)
-    shown = lines(tplqueue("show", run))
+        shown = lines(tplqueue("show", run))
     assert "test.step/v1 | 1 waiting, 1,199 succeeded, 1 failed" in shown
     assert any(line.endswith("leaf 1100 | 1 | failed") for line in shown)
     assert any(line.endswith("no live worker handles test.orphan/v1") for line in shown)

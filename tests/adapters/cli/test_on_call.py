@@ -2,7 +2,9 @@
 
 import json
 import re
+from typing import ClassVar
 
+import attrs
 import pytest
 
 from tests.adapters.cli.support import complaint, lines, work
@@ -10,6 +12,14 @@ from tests.adapters.cli.test_looking import ESCAPED, HOSTILE
 from tests.stored.helpers import App, Orphan, Step, Troubled, eventually, job, root, tries, worker_on
 from tplqueue import Client, CursorMove, DataJobRoot, Snooze, handler
 from tplqueue_adapters.cli import _bulk, _options
+
+
+@attrs.frozen
+class NewerStep:
+    payload_id: ClassVar[str] = Step.payload_id
+
+    label: str
+    colour: str
 
 
 def listed(tplqueue, *flags):
@@ -43,7 +53,7 @@ def test_runs_are_found_by_each_filter_in_any_queue(cache_url, tplqueue, client)
         "--key=": [],
         "--lane=x": [laned],
         "--group=g --state=failed": [],
-        "--cause=Boom": [dead],
+        "--cause=Boom*": [dead],
         f"--since={between}": [other],
         f"--since=1h --until={between}": [laned, dead],
         "--until=1h": [],
@@ -168,7 +178,10 @@ async def test_lists_and_show_agree_on_each_way_to_wait_or_be_cancelled(store, t
 
     replaced = client.enqueue(Step("a"), key="k", delay=36_000)
     successor = client.enqueue(Step("b"), key="k", delay=36_000, if_exists="replace")
+    with Client(store) as newer:
+        unreadable = newer.enqueue(NewerStep("n", "red"))
     expected = {
+        unreadable: ("waits: unknown field", "Why: has a field unknown to the workers of test.step/v1"),
         client.enqueue(root("top").after(job("a")), delay=36_000): ("waits: delay", "Why: delayed, starts in"),
         client.enqueue(Step("r", fails=1), retry=tries(2, 36_000)): ("waits: retry", ": waiting\n.*\n.*\nWhy: retries"),
         client.enqueue(Orphan()): ("waits: snooze", "Why: snoozed, wakes in"),
@@ -176,9 +189,9 @@ async def test_lists_and_show_agree_on_each_way_to_wait_or_be_cancelled(store, t
         replaced: ("cancelled: replaced", f"Replaced by run {successor}"),
     }
     async with worker_on(store, App().step, snooze):
-        await eventually(lambda: all(f"{run} | {row}" in shown(tplqueue, "runs") for run, (row, _) in expected.items()))
-        for run, (_, words) in expected.items():
-            assert re.search(words, shown(tplqueue, "show", run))
+        for run, (row, words) in expected.items():
+            await eventually(lambda run=run, row=row: f"{run} | {row}" in shown(tplqueue, "runs"))
+            await eventually(lambda run=run, words=words: re.search(words, shown(tplqueue, "show", run)))
 
 
 @pytest.fixture
@@ -193,11 +206,12 @@ def letters(store, client):
 def test_one_group_of_letters_is_retried_in_order_and_the_other_dropped(cache_url, tplqueue, client, letters):
     first, second = (line.split(" | ") for line in lines(tplqueue("dead", "groups"))[2:4])
     assert (first, second[0]) == (["3", "default", "test.step/v1", "BoomError: mail …"], "2")
-    assert "2 causes start with" in complaint(tplqueue("dead", "drop", "--cause=Boom", "--yes", status=1))
+    assert "2 causes match" in complaint(tplqueue("dead", "drop", "--cause=Boom*", "--yes", status=1))
     assert "would retry 3 dead letters" in complaint(tplqueue("dead", "retry", "--cause", first[3], status=2))
-    assert tplqueue("dead", "drop", "--cause=", "--yes").stdout == "Dropped 0 dead letters.\n"
+    for partial in ("", "BoomError: mail"):
+        assert tplqueue("dead", "drop", "--cause", partial, "--yes").stdout == "Dropped 0 dead letters.\n"
     assert tplqueue("dead", "drop", "--cause", second[3], "--yes").stdout == "Dropped 2 dead letters.\n"
-    assert tplqueue("dead", "retry", "--cause=BoomError: mail", "--yes").stdout == "Retried 3 dead letters.\n"
+    assert tplqueue("dead", "retry", "--cause=BoomError: m*", "--yes").stdout == "Retried 3 dead letters.\n"
     assert work(cache_url) == ["mail 0", "mail 1", "mail 2"]
 
 

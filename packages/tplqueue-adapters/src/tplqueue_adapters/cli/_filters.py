@@ -30,7 +30,7 @@ class Filters:
 
     def where(self, client: Client, queues: Sequence[str] | None = None) -> RunFilter:
         """Return them as a client takes them."""
-        where = self.given | {"queues": queues}
+        where: dict[str, Any] = self.given | {"queues": queues}
         for name in ("since", "until"):
             if isinstance(where.get(name), float):
                 where[name] = _ago(client.now(), where[name], name)
@@ -48,21 +48,24 @@ def _ago(now: datetime, seconds: float, name: str) -> datetime:
     raise click.UsageError(f"--{name} takes a time, or how long ago as in 2h, and {seconds:g} seconds is out of range")
 
 
-def _whole_cause(client: Client, queues: Sequence[str] | None, start: str) -> str:
-    """Find the cause that was meant, from its start or from how it was printed."""
+def _whole_cause(client: Client, queues: Sequence[str] | None, given: str) -> str:
+    """Find the cause that was meant, from how it was printed, or from its start and a `*`."""
     causes = {group.cause for group in client.dead_letter_groups(NO_LIMIT, queues=queues)}
-    whole = [cause for cause in causes if start in (cause, printable(cause))]
-    found = sorted(whole or (cause for cause in causes if printable(cause).startswith(printable(start))))
-    if start not in causes and len(found) > 1:
-        raise ValueError(f"{len(found):,} causes start with {start!r}: {brief(', '.join(map(repr, found)), 400)}")
-    return found[0] if found and start not in causes else start
+    if given in causes:
+        return given
+    found = [cause for cause in causes if printable(cause) == given]
+    if not found and given.endswith("*"):
+        found = sorted(cause for cause in causes if printable(cause).startswith(printable(given[:-1])))
+    if len(found) > 1:
+        raise ValueError(f"{len(found):,} causes match {given!r}: {brief(', '.join(map(repr, found)), 400)}")
+    return found[0] if found else given
 
 
 def with_filters(*states: str, payload: str = "The payload id of the run's root.", causes: bool = False) -> Decorator:
     """Add the filters, with `--state` if there are states to choose from, and pass them on as `filters`."""
     when = "a time as in 2030-01-31T09:00Z, or how long ago as in 2h."
     state = click.option("--state", type=click.Choice(states, case_sensitive=False), help="What the run is doing.")
-    cause = click.option("--cause", metavar="TEXT", help="A dead letter's cause, or its start; see dead groups.")
+    cause = click.option("--cause", metavar="TEXT", help="A cause from dead groups, or its start and a *.")
     options = [
         *([state] if states else []),
         click.option("--payload", "payload_id", metavar="PAYLOAD_ID", help=payload),

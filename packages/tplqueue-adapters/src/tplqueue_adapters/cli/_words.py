@@ -9,6 +9,7 @@ COLOURS = {
     JobStatus.RUNNING: "cyan",
     JobStatus.STORED: "",
     JobStatus.REQUEUED: "yellow",
+    JobStatus.SNOOZED: "",
     JobStatus.SUCCEEDED: "green",
     JobStatus.FAILED: "red",
     JobStatus.SKIPPED: "dim",
