@@ -16,6 +16,7 @@ from . import (
     large_runs,
     latency,
     noop,
+    on_call,
     on_django,
     on_redis,
     payloads,
@@ -69,6 +70,7 @@ BENCHMARKS = {
     "turns": flow.turns,
     "held-back": flow.held_back,
     "flow-cost": flow.flow_cost,
+    "on-call": on_call.on_call,
 }
 
 DISTRIBUTIONS = (
