@@ -101,6 +101,13 @@ class NeverExpiresMarks(Faithful):
         return self.real.swap_mark(queue, kind, name, old, new)
 
 
+class ListsByTimeAlone(Faithful):
+    """So a page that ends among the runs of one enqueue would lose the rest."""
+
+    def roots(self, query, limit, *, oldest=False):
+        return self.real.roots(attrs.evolve(query, below=(query.below[0], "")), limit, oldest=oldest)
+
+
 class RestartsItsSequence(Faithful):
     def next_sequence(self, count):
         return range(1, count + 1)
@@ -120,6 +127,7 @@ class RestartsItsSequence(Faithful):
         (CutsBlobsAtNul, CacheContract.test_any_bytes_come_back_as_bytes),
         (SharesTheLimitBetweenStages, CacheContract.test_timed_gives_the_earliest_or_latest_of_each_stage),
         (NeverExpiresMarks, CacheContract.test_an_expired_mark_is_absent_before_it_is_swept),
+        (ListsByTimeAlone, CacheContract.test_roots_and_their_counts_are_what_the_query_matches),
         (RestartsItsSequence, CacheContract.test_sequence_numbers_rise),
     ],
 )

@@ -1,6 +1,7 @@
 """What a statement costs must not depend on how much else is stored."""
 
 import contextlib
+import math
 import re
 from collections import Counter
 
@@ -9,7 +10,8 @@ import attrs
 import pytest
 
 from tests.adapters.sqlite_helpers import on_connect
-from tplqueue.contracts import JobRow, Stage
+from tplqueue.contracts import JobRow, RootQuery, Stage
+from tplqueue_adapters.caches._sql.schema import LISTED_BY
 from tplqueue_adapters.caches.sqlite import MemoryCache, SqliteCache
 from tplqueue_adapters.caches.sqlite._dialect import SqliteStatements, numbered
 
@@ -17,6 +19,13 @@ SQL = SqliteStatements()
 STATEMENTS = {name: text for name, text in vars(SQL).items() if isinstance(text, str)} | {
     f"timed, latest={latest}": SQL.timed((Stage.DELAYED, Stage.LEASED), latest) for latest in (False, True)
 }
+LISTINGS = {f"roots by {by}": SQL.roots(by, [], oldest=False) for by in LISTED_BY}
+LISTINGS |= {f"tally by {by}": SQL.tally_roots(by, [], causes=True) for by in LISTED_BY}
+ENDINGS = (None, Stage.SUCCEEDED, Stage.FAILED)
+
+
+def query(endings=ENDINGS, below=math.inf, **equal):
+    return RootQuery("q", equal, endings, (-math.inf, ""), (below, ""))
 
 
 def job(run_id, sequence, stage=Stage.READY, payload_id="p", lane=None, **fields):
@@ -47,10 +56,11 @@ def store_with(count):
                 job(f"had a permit{n}", n, Stage.FAILED, permits='["n"]'),
                 job(f"laned{n}", count + n, Stage.BLOCKED, lane="l"),
                 job(f"done{n}", n, Stage.SUCCEEDED, lane="l", due_at=1.0 + n, finished_at=1.0),
+                attrs.evolve(job(f"dead{n}", n, Stage.FAILED, finished_at=1.0, key=f"k{n}", cause="E"), name="n"),
             ]
             transaction.swap_mark("q", "key", f"k{n}", None, "run", 1e12)
             transaction.swap_mark("q", "key", f"expired{n}", None, "run", 1.0)
-        transaction.add(rows)
+        transaction.add([attrs.evolve(row, enqueued_at=float(place)) for place, row in enumerate(rows)])
         transaction.write({(row.run_id, 0, "payload"): b"x" * 40_000 if row.run_id == "mine" else b"x" for row in rows})
     return cache, connections[0]
 
@@ -60,10 +70,14 @@ def stores():
     return store_with(20), store_with(1_000)
 
 
+def explained(connection, statement, how="EXPLAIN QUERY PLAN"):
+    blanks = [None] * max(map(int, re.findall(r"\$(\d+)", statement)), default=0)
+    return list(connection.execute(f"{how} {numbered(statement)}", blanks))
+
+
 def scans(connection, statement):
     """Return the steps of a plan that read a whole table or index."""
-    blanks = [None] * max(map(int, re.findall(r"\$(\d+)", statement)), default=0)
-    steps = [step for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {numbered(statement)}", blanks)]
+    steps = [step for *_, step in explained(connection, statement)]
     subqueries = Counter(f"SCAN {step.split()[1]}" for step in steps if step.startswith(("CO-ROUTINE", "MATERIALIZE")))
     whole = Counter(step for step in steps if re.search(r"^SCAN (?!.*VIRTUAL TABLE)|AUTOMATIC|ANY\(", step))
     if "RECURSIVE STEP" in steps:  # it reads its own last row
@@ -72,9 +86,38 @@ def scans(connection, statement):
     return [step for step in whole - subqueries if step not in harmless]
 
 
-@pytest.mark.parametrize("name", STATEMENTS)
+@pytest.mark.parametrize("name", STATEMENTS | LISTINGS)
 def test_no_statement_scans_a_table(stores, name):
-    assert scans(stores[1][1], STATEMENTS[name]) == []
+    assert scans(stores[1][1], (STATEMENTS | LISTINGS)[name]) == []
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_only_listings_use_the_indexes_for_lists(analyzed):
+    cache, connection = store_with(50)
+    with contextlib.closing(cache):
+        if analyzed:
+            connection.execute("ANALYZE").fetchall()
+        plans = {name: str(explained(connection, text)) for name, text in (STATEMENTS | LISTINGS).items()}
+    assert {name for name, plan in plans.items() if "runs_by_" in plan} == {*LISTINGS, "payload_ids"}
+
+
+@pytest.mark.parametrize(
+    ("by", "others"),
+    [
+        ("payload_id", [("name", False)]),
+        ("lane", [("name", True), ("payload_id", True)]),
+        ("name", [("group", True), ("payload_id", True)]),
+        ("group", [("name", False), ("payload_id", True)]),
+        ("cause", [("group", True), ("payload_id", True)]),
+    ],
+)
+def test_a_second_filter_passes_over_runs_without_fetching_them(stores, by, others):
+    def look_ups(statement):
+        return [opcode for _, opcode, *_ in explained(stores[1][1], statement, "EXPLAIN")].count("NotFound")
+
+    assert look_ups(SQL.roots(by, others, oldest=False)) == 0
+    assert look_ups(SQL.tally_roots(by, others, causes=False)) == 0
+    assert look_ups(SQL.roots(by, [("key", True)], oldest=False)) == 1
 
 
 def test_a_scan_would_be_noticed(stores):
@@ -103,6 +146,19 @@ CALLS = {
     "timed, with none due": lambda t: t.timed("q", [Stage.DELAYED], 1e9, 500),
     "timed, latest": lambda t: t.timed("q", [Stage.SUCCEEDED], None, 8, latest=True),
     "lane_heads": lambda t: t.lane_heads("q", ["l", "empty"]),
+    "roots": lambda t: t.roots(query(), 8),
+    "roots, oldest": lambda t: t.roots(query(), 8, oldest=True),
+    "roots, a later page": lambda t: t.roots(query(below=300.0), 8),
+    "roots, at an ending that none has": lambda t: t.roots(query([Stage.CANCELLED]), 8),
+    "roots of a key": lambda t: t.roots(query(key="k5"), 8),
+    "roots of a lane": lambda t: t.roots(query(lane="l"), 8),
+    "roots of a name": lambda t: t.roots(query(name="n"), 8),
+    "roots of a cause": lambda t: t.roots(query(cause="E"), 8),
+    "roots of a group": lambda t: t.roots(query(group="g"), 8),
+    "roots of an unknown payload id": lambda t: t.roots(query(payload_id="unknown"), 8),
+    "roots_from, past a large run": lambda t: t.roots_from("wide", 8),
+    "count_roots of a key": lambda t: t.count_roots(query(key="k5")),
+    "tally_causes, with none": lambda t: t.tally_causes(query([Stage.SKIPPED]), 8),
     "add": lambda t: t.add([job("new", 1)]),
     "save": lambda t: t.save([attrs.evolve(job("mine", 0), stage=Stage.LEASED, due_at=1.0)]),
     "save_fields": lambda t: t.save_fields([job("mine", 0, Stage.LEASED)], ("stage",)),

@@ -214,3 +214,16 @@ def test_it_migrates_through_a_pooler(postgres_url, pgbouncer):
     new = schema_of(postgres_url)
     assert migrate(at_port(abandoned(postgres_url), pgbouncer.port))
     assert schema_of(postgres_url) == new
+
+
+@pytest.mark.parametrize("text", ["a\0b", "\ud800", '"key"'], ids=["NUL", "a lone surrogate", "the word key"])
+def test_keys_and_causes_are_filled_in_whatever_the_json_beside_them_holds(url, text, monkeypatch):
+    monkeypatch.setattr("tplqueue_adapters.caches._sql.backfill._BATCH", 2)
+    runs = json.loads(sql(url, "SELECT value FROM marks WHERE name = 'runs'")[0][0])
+    headers = {"headers": {"key": text}}
+    for name, options in {"dead": headers | {"key": "żółć 🙂"}, "with headers": headers}.items():
+        sql(url, f"UPDATE jobs SET options = '{json.dumps(options)}' WHERE run_id = '{runs[name]}' AND number = 0")
+    with Client(url, create=False) as client:
+        assert [run.id for run in client.find(key="żółć 🙂").runs] == [runs["dead"]]
+        assert (client.info(runs["with headers"]).key, client.info(runs["succeeded"]).key) == (None, "kept")
+        assert [(group.cause, group.count) for group in client.dead_letter_groups()] == [("LookupError: no mended", 1)]

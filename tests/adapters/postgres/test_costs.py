@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 
 import psycopg
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.adapters.postgres.support import Echo, eventually, fan_in, sql, stored_runs, worker
 from tests.system.fleet import wait_until
 from tplqueue import Client, DataJobRoot
+from tplqueue.contracts import RootQuery, Stage
 from tplqueue_adapters.caches.postgres import PostgresCache
 
 COUNT = "SELECT sum(pg_stat_get_xact_{}(oid)) FROM pg_class WHERE relnamespace = 'tplqueue'::regnamespace"
@@ -155,8 +157,9 @@ def test_a_lease_among_many_payload_ids_does_not_read_a_batch_of_each(cache, pos
 @pytest.mark.parametrize("after", [(0, 3_000, 0), (0, 9_000, 0)])
 def test_ready_does_not_read_the_rows_that_it_skips(cache, postgres_url, ids, after):
     insert(postgres_url, BACKLOG, "ready", priority="-(n / 6000)", payload_id="0")
-    with cache.transaction() as transaction:
-        rows = transaction.ready("default", list(map(str, range(ids))), 2, lock=True, after=after)
+    for _ in range(2):  # the first also plans, which reads pages of every index
+        with cache.transaction() as transaction:
+            rows = transaction.ready("default", list(map(str, range(ids))), 2, lock=True, after=after)
     assert rows[0].sequence == min(after[1] + 1, 6_000)
     assert cache.rows[-1] < 300 and cache.pages[-1] < 100
 
@@ -204,3 +207,76 @@ def test_a_lease_looks_past_however_many_rows_other_workers_are_taking(cache):
             for transaction, most in [(first, 300), (second, 3)]
         ]
     assert [[row.run_id for row in rows] for rows in taken] == [ids[:300], ids[300:303]]
+
+
+LISTED = {"run_key": "'k' || n", "lane": "'l'", "name": "'n'", "group_name": "'g'", "cause": "'E'", "enqueued_at": "n"}
+
+
+def query(endings=(None, Stage.SUCCEEDED, Stage.FAILED), below=math.inf, **equal):
+    return RootQuery("default", equal, endings, (-math.inf, ""), (below, ""))
+
+
+@pytest.fixture(params=["never analyzed", "analyzed when empty", "analyzed"])
+def letters(request, cache, postgres_url):
+    """Dead letters that have every field for which there is an index."""
+    if request.param == "analyzed when empty":
+        sql(postgres_url, "VACUUM ANALYZE tplqueue.jobs")
+    insert(postgres_url, BACKLOG, "failed", due_at="n", finished_at="n", payload_id="'p' || n % 2", **LISTED)
+    if request.param == "analyzed":
+        sql(postgres_url, "ANALYZE tplqueue.jobs")
+
+
+@pytest.mark.usefixtures("letters")
+def test_a_page_of_runs_reads_no_other_runs(cache):
+    def found(call, *arguments, **options):
+        with cache.transaction() as transaction:
+            answer = getattr(transaction, call)(*arguments, **options)
+        assert cache.rows[-1] < 50 and cache.pages[-1] < 200, (call, arguments)
+        return [row.sequence for row in answer] if isinstance(answer, list) else answer
+
+    last = BACKLOG - 1
+    for equal in ({}, {"lane": "l"}, {"name": "n"}, {"cause": "E"}, {"group": "g"}, {"lane": "l", "group": "g"}):
+        assert found("roots", query(**equal), 2) == [last, last - 1]
+        assert found("roots", query(**equal), 2, oldest=True) == [0, 1]
+        assert found("roots", query(below=4_000, **equal), 2) == [3_999, 3_998]
+        assert found("roots", query([None], **equal), 2) == []
+    assert found("roots", query(payload_id="p0"), 2) == [last - 1, last - 3]
+    assert found("roots", query(key="k7", lane="l", payload_id="p1"), 2) == [7]
+    assert found("roots_from", "4000", 2) == [4_000, 4_001]
+    assert found("count_roots", query(key="k7")) == 1
+    assert found("tally_causes", query([Stage.SKIPPED]), 2) == []
+
+
+@pytest.mark.usefixtures("letters")
+def test_a_second_filter_passes_over_runs_without_fetching_them(cache):
+    fetched = "SELECT sum(pg_stat_get_xact_tuples_fetched(oid)) FROM pg_class WHERE relname LIKE 'runs_by_%'"
+    for equal in (
+        {"name": None, "payload_id": "p0"},
+        {"lane": "l", "name": "other"},
+        {"name": "n", "group": "other"},
+        {"cause": "E", "payload_id": "other"},
+        {"group": "g", "payload_id": "other"},
+    ):
+        with cache.transaction() as transaction:
+            before = int(transaction._value(fetched))
+            assert transaction.roots(query(**equal), 2) == []
+            assert int(transaction._value(fetched)) - before < 10, equal
+
+
+@pytest.mark.usefixtures("letters")
+async def test_working_reads_none_of_the_indexes_for_lists(cache, postgres_url):
+    scans = "SELECT sum(pg_stat_get_xact_numscans(oid)) FROM pg_class WHERE relname LIKE 'runs_by_%'"
+    metered, counts = cache.transaction, []
+
+    @contextlib.contextmanager
+    def counting():
+        with metered() as transaction:
+            before = int(transaction._value(scans))
+            yield transaction
+            counts.append(int(transaction._value(scans)) - before)
+
+    cache.transaction = counting
+    await do_a_bit_of_everything(cache, postgres_url, "k")
+    assert set(counts) == {0}
+    Client(cache).find(lane="none")
+    assert counts[-1] > 0

@@ -1,11 +1,12 @@
 """Dead letters by cause, and acting on all that a filter matches."""
 
+import attrs
 import pytest
 
 from tests.core.helpers import NEVER
-from tests.stored.helpers import Orphan, Step, job, root
-from tplqueue import LetterGroup
-from tplqueue.contracts import cause_of
+from tests.stored.helpers import Orphan, Step, eventually, job, root
+from tplqueue import Client, DataJobRoot, LetterGroup
+from tplqueue.contracts import Stage, cause_of
 
 
 @pytest.mark.parametrize(
@@ -89,3 +90,44 @@ def test_an_action_that_does_not_suit_the_state_is_refused(client):
         client.drop_all(state="succeeded")
     with pytest.raises(ValueError, match="only unfinished runs can be cancelled"):
         client.cancel_all(state="failed")
+
+
+def change(cache, run_id, **fields):
+    with cache.transaction() as transaction:
+        transaction.save([attrs.evolve(transaction.get([(run_id, 0)], lock=True)[0], **fields)])
+
+
+async def test_a_cancel_lets_no_run_of_a_lane_through_though_one_was_retried(queue, line, app, monkeypatch):
+    monkeypatch.setattr("tplqueue._client.bulk._JOBS_A_BATCH", 1)
+    await queue.enqueue(Step("retried", 9), lane="x")
+    await queue.join()
+    await queue.enqueue(Orphan(), lane="x")
+    client = Client(cache := line())
+    await eventually(lambda: client.statistics().ready)
+    client.retry_all()
+    stages = []
+    cache.after_commit = lambda rows: stages.extend(row.stage for row in rows)
+    assert client.cancel_all() == 2
+    assert Stage.READY not in stages
+
+
+def test_a_letter_that_has_failed_anew_for_another_cause_is_not_dropped(line, monkeypatch):
+    monkeypatch.setattr("tplqueue._client.bulk._JOBS_A_BATCH", 1)
+    client, other = Client(cache := line()), line()
+    ids = client.enqueue_many([Step("a"), Step("b")])
+    for run_id in ids:
+        change(other, run_id, stage=Stage.FAILED, due_at=1.0, finished_at=1.0, cause="Harmless")
+    cache.on_call = lambda: Client(other).count() == 1 and change(other, ids[1], cause="Grave")
+    assert client.drop_all(cause="Harmless") == 1
+
+
+async def test_a_group_counts_runs_that_have_a_name_with_those_that_go_by_it(queue, client):
+    await queue.enqueue_many([Step("a", 9), DataJobRoot(Step("a", 9), name=Step.payload_id)])
+    await queue.join()
+    assert [group.count for group in client.dead_letter_groups(name=Step.payload_id)] == [2]
+
+
+def test_only_a_dead_letter_is_found_by_its_cause(line):
+    client = Client(cache := line())
+    change(cache, client.enqueue(Step("a")), cause="E")  # as when one of a root's dependencies has failed
+    assert (client.find(cause="E").runs, client.count(cause="E"), client.cancel_all(cause="E")) == ((), 0, 0)

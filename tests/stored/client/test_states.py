@@ -2,9 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.core.helpers import NEVER
 from tests.stored.helpers import Orphan, Step, ended, eventually, job, root, tries, worker_on
 from tplqueue import Client, DataJob, JobStatus
+from tplqueue._client.obstacles import Obstacles
+from tplqueue._ledger.waiting import wake_request
 
 
 def told(client, run_id):
@@ -88,3 +92,26 @@ async def test_a_dead_letter_names_first_the_job_that_failed_it(queue, client):
     await ended(run)
     assert [failure.name for failure in client.info(run.id).errors] == ["needed", "harmless"]
     assert client.info(run.id).cause == "BoomError: needed"
+
+
+@pytest.mark.parametrize(("cancelled", "state"), [(False, "running"), (True, "cancelling")])
+async def test_a_run_that_ends_between_two_reads_is_not_said_to_wait(worker, line, cancelled, state):
+    client = Client(cache := line())
+    run_id = client.enqueue(root("b").after(job("a")))
+    with cache.transaction() as transaction:
+        (earlier,) = transaction.get([(run_id, 0)], lock=False)
+    if cancelled:
+        client.cancel(run_id)
+    async with worker() as queue:
+        await queue.join()
+    with cache.transaction() as transaction:
+        assert Obstacles(transaction, "default").of_run(earlier) == (state, None)
+
+
+def test_a_wake_request_is_neither_listed_nor_counted(line):
+    client = Client(cache := line())
+    run_id = client.enqueue(Step("a"), delay=NEVER)
+    cache.insert([request := wake_request("default", run_id)], None)
+    assert [client.count(state=state) for state in (None, "unfinished", "waiting")] == [1, 1, 1]
+    assert [run.id for run in client.find().runs] == [run_id]
+    assert client.search(request.rows[0].run_id) == []

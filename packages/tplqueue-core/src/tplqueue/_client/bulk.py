@@ -17,8 +17,7 @@ _JOBS_A_BATCH = 1_000
 
 class _Match(NamedTuple):
     queue: str
-    enqueued_at: float
-    sequence: int
+    place: tuple[float, int]
     run_id: str
     lane: str | None
     size: int
@@ -27,26 +26,33 @@ class _Match(NamedTuple):
 def act_on_all(
     store: Store, search: Search, change: Callable[[Ledger, list[JobRow]], int], *, backwards: bool = False
 ) -> int:
-    """Change the locked roots in the order of their enqueues, and return the sum of the answers."""
+    """Change the locked roots in the order of their enqueues, and return the sum of the answers.
+
+    `backwards` takes each lane from its back to its head instead.
+    """
 
     def on_batch(batch: Sequence[_Match], ledger: Ledger) -> int:
         ledger.queue, keys = batch[0].queue, [(match.run_id, 0) for match in batch]
         ledger.lock_keys({match.lane for match in batch}, sorted(keys))
-        return change(ledger, [ledger.rows[key] for key in keys if key in ledger.rows])
+        roots = [root for root in map(ledger.rows.get, keys) if root is not None and search.matches(root)]
+        return change(ledger, roots)
 
     done = 0
-    for number, batch in enumerate(_batches(sorted(_matches(store, search), reverse=backwards))):
+    for number, batch in enumerate(_batches(sorted(_matches(store, search, backwards)))):
         time.sleep(number and BETWEEN_BATCHES)
         done += store.act(functools.partial(on_batch, batch))
     return done
 
 
-def _matches(store: Store, search: Search) -> Iterator[_Match]:
+def _matches(store: Store, search: Search, backwards: bool) -> Iterator[_Match]:
     after = None
     while True:
         with store.transaction() as transaction:
             roots = search.roots(transaction, _PAGE, after)
-        yield from (_Match(r.queue, r.enqueued_at, r.sequence, r.run_id, r.lane, r.size) for r in roots)
+        for root in roots:
+            # A retry gives a run a later `sequence`, which is what its lane goes by once the head has gone.
+            place = (root.has_turn, -root.sequence) if backwards else (root.enqueued_at, root.sequence)
+            yield _Match(root.queue, place, root.run_id, root.lane, root.size)
         if len(roots) < _PAGE:
             return
         after = place_of(roots[-1])

@@ -77,6 +77,10 @@ class Obstacles:
             return "cancelling" if root.cancelled else "running", None
         if root.cancelled:
             return "cancelling", None if self.workers else Wait(obstacle="worker", payload_id=root.payload_id)
+        if root.size > 1 and not root.held and len(rows) == 1:
+            # An unfinished run has a job that could go next, so this one has moved on since its root was read.
+            latest = self._transaction.get([(root.run_id, 0)], lock=False)
+            return "cancelling" if any(each.cancelled for each in latest) else "running", None
         waits = filter(None, (self.of(row, root) for row in rows))
         never = future(_LATEST)
         return "waiting", min(waits, key=lambda wait: (_GRAVEST_FIRST.index(wait.obstacle), wait.until or never))

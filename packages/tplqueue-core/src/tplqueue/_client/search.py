@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, TypedDict, get_args
@@ -74,13 +75,20 @@ class Search:
             # A run with no name of its own goes by its payload id.
             alternatives.append(equal | {"name": None, "payload_id": called})
         since, until, endings = where.get("since"), where.get("until"), endings_of(self.state)
+        if "cause" in equal:  # a root has one as soon as a dependency fails, and keeps it if it is then cancelled
+            endings = tuple(ending for ending in endings if ending in DEAD_STAGES)
         above = (-math.inf if since is None else aware(since, "since").timestamp() - 5e-7, "")  # a datetime is rounded
         below = (math.inf if until is None else aware(until, "until").timestamp() - 5e-7, "")
         self._queries = [
             RootQuery(_text(queue, "a queue's name"), each, endings, above, below)
             for queue in self.queues
             for each in alternatives
+            if endings
         ]
+
+    def matches(self, root: JobRow) -> bool:
+        """Whether a root that was found still fits. It may have gone from one unfinished state to another."""
+        return any(query.matches(root) for query in self._queries)
 
     def roots(
         self, transaction: Transaction, limit: int, after: tuple[float, str] | None = None, *, oldest: bool = False
@@ -98,7 +106,7 @@ class Search:
             return
         while True:
             roots = transaction.roots(query, page + len(busy), oldest=oldest)
-            yield from (root for root in roots if root.run_id not in busy and not is_wake_request(root))
+            yield from (root for root in roots if root.run_id not in busy)
             if len(roots) < page + len(busy):
                 return
             query = _past(query, place_of(roots[-1]), oldest)
@@ -126,8 +134,11 @@ class Search:
 
     def causes(self, transaction: Transaction, limit: int) -> list[tuple[str, str, str, int]]:
         """Count dead letters by queue, payload id and cause, the commonest first."""
-        tallies = [(query.queue, *each) for query in self._queries for each in transaction.tally_causes(query, limit)]
-        return sorted(tallies, key=lambda tally: (-tally[3], tally))[:limit]
+        counts = Counter[tuple[str, str, str]]()
+        for query in self._queries:
+            for payload_id, cause, count in transaction.tally_causes(query, limit):
+                counts[query.queue, payload_id, cause] += count
+        return sorted(((*kind, count) for kind, count in counts.items()), key=lambda tally: (-tally[3], tally))[:limit]
 
 
 def _past(query: RootQuery, place: tuple[float, str] | None, oldest: bool) -> RootQuery:
@@ -158,7 +169,9 @@ def by_any_name(transaction: Transaction, text: str, digits: str | None, limit: 
     """Return the roots whose id starts with `digits`, then the newest with this key, then those of this lane."""
     found: list[JobRow] = []
     if digits is not None and len(digits) >= _SHORTEST_PREFIX:
-        following = transaction.roots_from(digits, limit)
+        following = transaction.roots_from(digits, 2)  # mostly there is one or none
+        if len(following) == 2 and following[1].run_id.startswith(digits):
+            following = transaction.roots_from(digits, limit)
         found += [root for root in following if root.run_id.startswith(digits) and not is_wake_request(root)]
     queues = transaction.queues()
     for each in dict.fromkeys([text, text.strip()]):

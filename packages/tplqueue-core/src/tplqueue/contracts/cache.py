@@ -173,6 +173,10 @@ class Transaction(abc.ABC):
     ) -> bool:
         """Lock a mark and, if it holds `old`, make it hold `new`. `None` is a mark that is absent or has expired."""
 
+    def drop_mark(self, queue: str, kind: MarkKind, name: str, old: str) -> None:
+        """Delete a mark if it holds `old`. Override this only to be quicker: nobody waits for an answer."""
+        self.swap_mark(queue, kind, name, old, None)
+
     @abc.abstractmethod
     def sweep_marks(self, queue: str, limit: int) -> int:
         """Delete up to `limit` expired marks, passing over locked ones, and return how many went."""

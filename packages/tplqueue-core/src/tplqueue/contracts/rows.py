@@ -113,7 +113,10 @@ class RootQuery:
 
     queue: str
     equal: Mapping[str, str | None]
-    """Values for some of `key`, `lane`, `name`, `cause`, `group` and `payload_id`, in that order."""
+    """Values for some of `key`, `lane`, `name`, `cause`, `group` and `payload_id`, in that order.
+
+    Only that of `name` can be `None`, which matches a root that has none.
+    """
     endings: Sequence[Stage | None]
     """The stages at which they have ended. `None` stands for all that are unfinished."""
     above: tuple[float, str]

@@ -74,6 +74,25 @@ LISTED_BY = {
     for field in ("payload_id", "key", "lane", "name", "group", "cause")
 }
 """The roots in each index for lists. A run with none of the other fields is only in that of payload ids."""
+_SIFTED_BY = {
+    "payload_id": ("name",),
+    "lane": ("payload_id", "name"),
+    "name": ("payload_id", "group_name"),
+    "group": ("payload_id", "name"),
+    "cause": ("payload_id", "group_name"),
+}
+"""What else those indexes hold, so that a second filter passes over runs without fetching their rows.
+
+No more would fit. On PostgreSQL an entry may take 2,704 bytes, and a label takes up to 500, a cause 800, a name 1,000.
+"""
+
+
+def _list_index(field: str) -> str:
+    columns = ["queue", RENAMED.get(field, field), ENDING, "enqueued_at", "run_id"]
+    if field in _SIFTED_BY:  # both databases fetch the row unless the index also has the columns of its expression
+        columns += [*_SIFTED_BY[field], "stage", "finished_at"]
+    return f"jobs ({', '.join(columns)}) WHERE {LISTED_BY[field]}"
+
 
 INDEXES = {
     # What to lease next. The payload id comes early, so that a worker never steps over jobs it cannot handle.
@@ -87,10 +106,7 @@ INDEXES = {
     # Unfinished runs: the head of each lane, and the count that capacity bounds.
     "runs_unfinished": "jobs (queue, lane, has_turn DESC, sequence) WHERE number = 0 AND finished_at IS NULL",
     "runs_expiring": f"jobs (queue, expires_at) WHERE {EXPIRING}",
-    **{
-        f"runs_by_{field}": f"jobs (queue, {RENAMED.get(field, field)}, {ENDING}, enqueued_at, run_id) WHERE {roots}"
-        for field, roots in LISTED_BY.items()
-    },
+    **{f"runs_by_{field}": _list_index(field) for field in LISTED_BY},
     "marks_expiring": "marks (queue, expires_at) WHERE expires_at IS NOT NULL",
 }
 """To change an index of format 1, give it a new name: the migration keeps those whose names are still here."""

@@ -79,8 +79,8 @@ class Statements(abc.ABC):
         """A join with the rows `j` that `rows`, a query from `FROM` on, yields for each row of the tables before."""
 
     @abc.abstractmethod
-    def listed(self, by: str, conditions: str, first: str) -> str:
-        """A query for the `run_id`, `payload_id` and `cause` of roots, from the index of the field `by`.
+    def listed(self, columns: str, by: str, conditions: str, first: str) -> str:
+        """A query for some columns of roots, from the index of the field `by`.
 
         Its values are in the array `$2` and the endings in `$3`. `first` is an order and a limit, or empty.
         """
@@ -214,7 +214,7 @@ class Statements(abc.ABC):
         """The first `$8` roots of a listing."""
         first = "ORDER BY enqueued_at, run_id LIMIT $8" if oldest else "ORDER BY enqueued_at DESC, run_id DESC LIMIT $8"
         rows = self.each(f"{self.prefix}jobs", "j.run_id = b.run_id AND j.number = 0")
-        return self._rows(f"SELECT {ROW} FROM ({self._listing(by, others, first)}) AS b {rows}")
+        return self._rows(f"SELECT {ROW} FROM ({self._listing('run_id, enqueued_at', by, others, first)}) AS b {rows}")
 
     def tally_roots(self, by: str, others: Sequence[tuple[str, bool]], *, causes: bool) -> str:
         """The count of a listing, or its `$8` largest counts by payload id and cause."""
@@ -222,16 +222,16 @@ class Statements(abc.ABC):
             ("payload_id, cause, ", "WHERE cause IS NOT NULL GROUP BY payload_id, cause") if causes else ("", "")
         )
         return f"""SELECT {self.as_json(f"{kinds}runs")} FROM (
-            SELECT {kinds}count(*) AS runs FROM ({self._listing(by, others, "")}) AS b {grouped}
+            SELECT {kinds}count(*) AS runs FROM ({self._listing(f"{kinds}run_id", by, others, "")}) AS b {grouped}
             ORDER BY runs DESC LIMIT $8
         ) AS tallies"""
 
-    def _listing(self, by: str, others: Sequence[tuple[str, bool]], first: str) -> str:
+    def _listing(self, columns: str, by: str, others: Sequence[tuple[str, bool]], first: str) -> str:
         """`$4` to `$7` are the bounds. Each of `others` is a field, and whether it has a value, from `$9` on."""
         tests = [f"{column(name)} IS NULL" for name, is_given in others if not is_given]
         tests += [f"{column(name)} = ${at}" for at, name in enumerate((name for name, given in others if given), 9)]
         within = "(enqueued_at, run_id) > ($4, $5) AND (enqueued_at, run_id) < ($6, $7)"
-        return self.listed(by, " AND ".join(["queue = $1", LISTED_BY[by], within, *tests]), first)
+        return self.listed(columns, by, " AND ".join(["queue = $1", LISTED_BY[by], within, *tests]), first)
 
     def _blobs_of_batch(self) -> str:
         """The blobs `j` that the items of `$1` name."""

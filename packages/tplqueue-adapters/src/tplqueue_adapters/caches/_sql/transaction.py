@@ -288,6 +288,10 @@ class SqlTransaction(Transaction):
             return self._change(self.sql.delete_mark, *mark, old) > 0
         return self._change(self.sql.change_mark, *mark, old, new, expires_at) > 0
 
+    def drop_mark(self, queue: str, kind: MarkKind, name: str, old: str) -> None:
+        self._begin_writing()
+        self._write(self.sql.delete_mark, queue, kind, name, self.now(), old)
+
     def sweep_marks(self, queue: str, limit: int) -> int:
         if self._value(self.sql.any_expired_mark, queue, self.now()) is None:
             return 0

@@ -90,11 +90,11 @@ class PostgresStatements(Statements):
     def delete_found(self, table: str, key: str, found: str) -> str:
         return f"DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT j.ctid {found}))"
 
-    def listed(self, by: str, conditions: str, first: str) -> str:
+    def listed(self, columns: str, by: str, conditions: str, first: str) -> str:
         return f"""
             SELECT j.* FROM jsonb_array_elements_text($2::jsonb) AS v, jsonb_array_elements_text($3::jsonb) AS e,
             LATERAL (
-                SELECT run_id, payload_id, cause, enqueued_at FROM tplqueue.jobs
+                SELECT {columns} FROM tplqueue.jobs
                 WHERE {conditions} AND {column(by)} = v.value AND {ENDING} = e.value {first or "OFFSET 0"}
             ) AS j {first}
         """

@@ -67,9 +67,9 @@ class SqliteStatements(Statements):
         ]
         return f"SELECT * FROM ({' UNION ALL '.join(ranges)}) ORDER BY {READY_ORDER} LIMIT $3" if after else ranges[0]
 
-    def listed(self, by: str, conditions: str, first: str) -> str:
+    def listed(self, columns: str, by: str, conditions: str, first: str) -> str:
         return f"""
-            SELECT run_id, payload_id, cause FROM jobs INDEXED BY runs_by_{by}
+            SELECT {columns} FROM jobs INDEXED BY runs_by_{by}
             WHERE {conditions} AND {column(by)} IN (SELECT value FROM jsonb_each($2))
                 AND {ENDING} IN (SELECT value FROM jsonb_each($3)) {first}
         """

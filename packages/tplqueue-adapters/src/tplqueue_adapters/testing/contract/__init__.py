@@ -2,7 +2,7 @@
 
 import pytest
 
-_TOPICS = ("blobs", "concurrency", "finders", "graphs", "inserts", "lifecycle", "marks", "rows", "support")
+_TOPICS = ("blobs", "concurrency", "finders", "graphs", "inserts", "lifecycle", "listings", "marks", "rows", "support")
 pytest.register_assert_rewrite(*(f"{__name__}._{topic}" for topic in _TOPICS))
 
 from tplqueue_adapters.testing.contract._suite import CacheContract  # noqa: E402

@@ -32,7 +32,7 @@ class Marks(Topic):
                 assert transaction.marks(QUEUE, "cursor") == held
 
     def test_marks_are_kept_apart_by_queue_kind_and_name(self, store: Cache) -> None:
-        kinds: list[MarkKind] = ["key", "cursor", "worker", "pause", "limit"]
+        kinds: list[MarkKind] = ["key", "cursor", "worker", "seen", "pause", "limit"]
         places = [(queue, kind) for queue in (QUEUE, "q2") for kind in kinds]
         with store.transaction() as transaction:
             for queue, kind in places:
@@ -96,3 +96,13 @@ class Marks(Topic):
         with store.transaction() as transaction:
             assert transaction.marks(QUEUE, "key") == {"live": "v", "lasting": "v"}
             assert transaction.sweep_marks("q2", 3) == 1
+
+    def test_drop_mark_deletes_a_mark_only_if_it_holds_that_value(self, store: Cache) -> None:
+        with store.transaction() as transaction:
+            for name in "ab":
+                transaction.swap_mark(QUEUE, "key", name, None, name)
+        with store.transaction() as transaction:
+            for name in "abc":
+                transaction.drop_mark(QUEUE, "key", name, "a")
+        with store.transaction() as transaction:
+            assert transaction.marks(QUEUE, "key") == {"b": "b"}
