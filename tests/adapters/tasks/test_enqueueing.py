@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -24,7 +25,7 @@ from tplqueue import (
     SerializationError,
     UnknownField,
 )
-from tplqueue_adapters.schedules import Every
+from tplqueue_adapters.schedules import Every, Schedule
 from tplqueue_adapters.tasks import App, provided
 from tplqueue_adapters.tasks.transport import CacheTransport, set_default_transport
 
@@ -255,3 +256,24 @@ def test_all_the_queues_of_an_app_share_its_connections(postgres_url):
         query = "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database()"
         assert 1 <= connection.execute(query).fetchone()[0] <= 2
     app.close()
+
+
+def test_defaults_about_keys_count_for_a_key_that_is_given_with_the_graph(app):
+    index = app.task(payload_id="index", if_exists="replace", delay=60)(lambda: None)
+    first, second = app.enqueue(index.job(), key="k"), app.enqueue(index.job(), key="k")
+    assert first.info().successor == second.id
+
+
+def test_a_connection_is_not_lost_on_a_job_inside_a_graph():
+    with pytest.raises(GraphError, match="connection="):
+        shop.app.enqueue(echo.job(count.using(connection=object()).job("a")))
+
+
+def test_a_schedule_sees_the_lane_of_its_task(app):
+    app.task(payload_id="sweep", schedule=Every(60), lane="chores")(lambda: None)
+    [schedule] = app.kernel.declared(Schedule)
+    assert schedule.make(datetime.now(UTC)).lane == "chores"
+
+
+def test_a_task_pickles_by_reference_as_its_function_would():
+    assert pickle.loads(pickle.dumps(bill)) is bill

@@ -43,10 +43,13 @@ class TaskHandler:
         return self._reduced
 
     def __call__(self, payload: object, /, inputs: list[Any], **services: Any) -> Any:
-        return _checked(self._call(payload, inputs, services), payload)
+        values = vars(payload)
+        if inputs or self._parameters.services:
+            values = self._completed(values.copy(), inputs, services)
+        result = self._parameters.call(values)
+        return None if result is None else _checked(result, payload)
 
-    def _call(self, payload: object, inputs: list[Any], services: dict[str, Any]) -> Any:
-        values = vars(payload).copy()
+    def _completed(self, values: dict[str, Any], inputs: list[Any], services: dict[str, Any]) -> dict[str, Any]:
         if LINKS in values:
             put_results(values, values.pop(LINKS), inputs)
         for key, service in services.items():
@@ -56,14 +59,14 @@ class TaskHandler:
             if is_needed and values[name] is None:
                 advice = "name it in on_failure=, or annotate that parameter as Failure | None"
                 raise PermanentError(f"{self._parameters.title} has no failure for its parameter {name!r}; {advice}")
-        return self._parameters.call(values)
+        return values
 
 
 class AsyncTaskHandler(TaskHandler):
     """The handler of an `async def`."""
 
     async def __call__(self, payload: object, /, inputs: list[Any], **services: Any) -> Any:
-        return _checked(await self._call(payload, inputs, services), payload)
+        return _checked(await super().__call__(payload, inputs, **services), payload)
 
 
 def _is_failure(kind: Any) -> bool:

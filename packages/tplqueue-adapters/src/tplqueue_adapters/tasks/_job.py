@@ -1,13 +1,21 @@
 """One call of a task, as a job in a graph, and the queue that such a graph is for."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from tplqueue import GraphError, Job, RootableJob
 from tplqueue_adapters.tasks._links import Links
 from tplqueue_adapters.tasks._payload import LINKS
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+class RunOptions(NamedTuple):
+    """What a task and its `using()` ask of a run."""
+
+    always: Mapping[str, Any]
+    with_a_key: Mapping[str, Any]
+    """Defaults that count only if the enqueue gives a key."""
 
 
 class TaskJob(RootableJob[T_co]):
@@ -22,7 +30,7 @@ class TaskJob(RootableJob[T_co]):
         queue: str | None,
         own: Mapping[str, Any],
         as_root: Mapping[str, Any],
-        options: Mapping[str, Any],
+        options: RunOptions,
     ) -> None:
         super().__init__(payload, handler, as_root=as_root, **own)
         self.queue = queue
@@ -33,6 +41,9 @@ class TaskJob(RootableJob[T_co]):
 
     def after(self, *jobs: Job[Any], allow_failure: bool = False) -> Self:
         """Run this job only after `jobs`. With `allow_failure`, an argument that failed becomes a `Failure`."""
+        for job in jobs:
+            if isinstance(job, TaskJob) and "connection" in job.options.always:
+                raise GraphError(f"connection= is for a whole run; move it from {job.name!r} to the graph's last job")
         super().after(*jobs, allow_failure=allow_failure)
         links: Links | None = vars(self.payload).get(LINKS)
         if links is not None:

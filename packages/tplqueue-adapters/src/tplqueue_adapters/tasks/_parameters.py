@@ -92,7 +92,7 @@ class Parameters:
                 ) from error
             if each.kind in _VARIADIC:
                 kind = tuple[kind, ...] if each.kind is each.VAR_POSITIONAL else dict[str, kind]  # type: ignore[valid-type]
-            kinds[name] = kind | None if each.default is None and isinstance(kind, type) and kind is not Any else kind
+            kinds[name] = kind | None if each.default is None and kind is not Any and name in self.data else kind
         return kinds
 
     @property

@@ -10,11 +10,14 @@ from tplqueue_adapters.tasks._task import Task, as_stored
 
 def routed(root: object, options: Mapping[str, Any], default: str = "default") -> tuple[str, dict[str, Any]]:
     """Return a run's queue, and the keywords for its client."""
-    if isinstance(root, TaskJob) and not (options or root.options or root.dependencies):
+    if isinstance(root, TaskJob) and not (options or root.options.always or root.dependencies):
         return root.queue or default, {}
     if isinstance(root, Task):
         raise TypeError(f"enqueue takes a job, as in {root.definition.fn.__name__}.job(...), not the task itself")
-    given, own = as_stored(of_call(options)), root.options if isinstance(root, TaskJob) else {}
+    given = as_stored(of_call(options))
+    own, with_a_key = root.options if isinstance(root, TaskJob) else ({}, {})
+    if "key" in given:
+        given = {**with_a_key, **given}
     queue = queue_of([root], given.pop("queue", None)) or default
     queue_of([given.get("on_failure", own.get("on_failure"))], queue)
     return queue, {name: own[name] for name in own.keys() & OF_ENQUEUE} | given

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import sys
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from tplqueue import Job
 from tplqueue_adapters.tasks._definition import Definition, check_root_options
-from tplqueue_adapters.tasks._job import TaskJob
+from tplqueue_adapters.tasks._job import RunOptions, TaskJob
 from tplqueue_adapters.tasks._links import Links, take_jobs
 from tplqueue_adapters.tasks._options import ABOUT_KEY, OF_ENQUEUE, CallOptions, of_call, overlaid
 from tplqueue_adapters.tasks._payload import LINKS, new_payload
@@ -42,11 +41,12 @@ class Task(Generic[P, Returned_co, Result_co]):
     def _use(self, given: Mapping[str, Any]) -> None:
         """Sort the options once, for all the calls that are to have them."""
         defaults = self.definition.defaults
+        about_key = {name: defaults[name] for name in defaults.keys() & ABOUT_KEY - given.keys()}
         if "key" not in given:
             defaults = {name: defaults[name] for name in defaults.keys() - ABOUT_KEY}
         self._given, options = given, as_stored(overlaid(defaults, given))
         self._queue: str | None = options.pop("queue", self.definition.queue)
-        self._options = options
+        self._options = RunOptions(options, {} if "key" in given else about_key)
         of_root = {name: options[name] for name in options.keys() - OF_ENQUEUE}
         asks_for_a_run = given.keys() - _OF_JOB - OF_ENQUEUE - {"queue"}
         self._own = of_root if asks_for_a_run else {name: given[name] for name in given.keys() & _OF_JOB}
@@ -60,6 +60,12 @@ class Task(Generic[P, Returned_co, Result_co]):
     def __repr__(self) -> str:
         return f"<Task {self.payload_id}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickle by name, as a function does."""
+        if self._given:
+            raise TypeError(f"what {self.payload_id}.using() returns cannot be pickled; pass the task itself")
+        return self.definition.fn.__qualname__
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Returned_co:
         """Call the function, here and now."""
         if self.definition.parameters.services:
@@ -70,7 +76,8 @@ class Task(Generic[P, Returned_co, Result_co]):
     def using(self, **options: Unpack[CallOptions]) -> Self:
         """Return the task with options for one call, or for several. This one stays as it is."""
         check_root_options(given := of_call(options))
-        task = copy.copy(self)
+        task = object.__new__(type(self))
+        vars(task).update(vars(self))
         Task._use(task, overlaid(self._given, given))
         return task
 

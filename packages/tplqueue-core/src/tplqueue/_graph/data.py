@@ -78,6 +78,11 @@ class RootableJob(DataJobRoot[T_co]):
         self._node = _data_node(payload, handler, options, not RUN_OPTIONS.isdisjoint(options))
         self._as_root = as_root
 
+    @property
+    def lane(self) -> str | None:
+        """The lane that it has as a root, if any."""
+        return super().lane or (self._as_root or {}).get("lane")
+
 
 _defaults_of = operator.attrgetter("_as_root")
 
