@@ -14,7 +14,7 @@ from .durable import on_empty_store
 from .harness import JOBS_PER_SECOND, PATIENCE, Comparison, require
 
 OURS = ("tplqueue_adapters.django.Backend", "tplqueue", "worker", "--until-empty")
-THEIRS = ("django_tasks_db.DatabaseBackend", "db_worker", "--batch", "--no-startup-delay", "--no-reload")
+THEIRS = ("django_tasks_db.DatabaseBackend", "db_worker", "--batch", "--no-startup-delay", "--no-reload", "-v0")
 
 
 def _turn(contender, figure, url, jobs):

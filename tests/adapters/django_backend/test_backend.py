@@ -57,9 +57,12 @@ def test_the_checks_name_what_is_wrong_and_open_no_store(sqlite_site):
         "E001": {"INSTALLED_APPS": ["shop"]},
         "E002": {"TASKS": {"default": {"BACKEND": BACKEND, "QUEUES": [], "OPTIONS": {"cahce": "x"}}}},
         "E003": {"DATABASES": {"default": sqlite(":memory:")}},
+        "E004": {"DATABASE_ROUTERS": ["shop.mistakes.NoOutbox"]},
     }.items():
         site.settings = good | changes
         assert f"tplqueue.{code}" in site.python("-c", CHECK, status=1)
     site.configure(cache="sqlite:///jobs.db")
+    site.settings["DATABASE_ROUTERS"] = []
+    assert "tplqueue.E005" in site.python("-c", CHECK.replace("shop.urls", "shop.mistakes"), status=1)
     assert "no issues" in site.python("manage.py", "check")
     assert not list(site.folder.glob("*.db")) and not list(site.folder.glob("*.tplqueue.*"))

@@ -10,6 +10,7 @@ import attrs
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from tplqueue import CacheUnavailable
 from tplqueue.contracts import Cache, NewRun, Transaction
 from tplqueue_adapters.django._databases import in_transaction, outbox_databases
 from tplqueue_adapters.django._outbox import Outbox
@@ -140,7 +141,9 @@ class ProjectCache(Cache):
 
     def withdraw(self, run_id: str, cancel: Callable[[], object]) -> None:
         """Cancel a run that is not in the store yet, as soon as it is. Its transaction is the one that is open."""
-        self.connection_for(None).on_commit(cancel)
+        if not in_transaction(connection := self.connection_for(None)):
+            raise CacheUnavailable(f"run {run_id} cannot be cancelled until it can be forwarded to {self!r}")
+        connection.on_commit(cancel)
 
     def visiting(self) -> AbstractContextManager[object]:
         """Return what to hold while looking for a run, on whichever thread."""

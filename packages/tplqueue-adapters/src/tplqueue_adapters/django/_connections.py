@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 
 from asgiref.sync import SyncToAsync
+from django.apps import apps
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
@@ -27,13 +28,17 @@ _thread = threading.local()
 def _refresh() -> None:
     for connection in connections.all(initialized_only=True):
         if connection.connection is not None:
-            vars(_thread).setdefault("opened", _Opened()).add(connection)
+            if not hasattr(_thread, "opened"):
+                _thread.opened = _Opened()
+            _thread.opened.add(connection)
             connection.close_if_unusable_or_obsolete()
             # Whatever CONN_HEALTH_CHECKS says: a connection that broke while idle must not make a dead letter.
             connection.health_check_enabled = True
 
 
 def _refresh_everywhere() -> None:
+    if not apps.ready:  # in the process of an executor that has no use for Django
+        return
     _refresh()
     # The ORM's async methods run on this one thread, and in order, so there is no need to wait.
     if (executor := SyncToAsync.single_thread_executor)._threads:

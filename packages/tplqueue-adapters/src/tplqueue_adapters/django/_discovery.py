@@ -1,6 +1,7 @@
 """Finding a project's tasks."""
 
 import importlib
+import logging
 import sys
 from types import ModuleType
 from typing import TypeVar
@@ -11,7 +12,7 @@ from django.conf import settings
 from django.urls import get_resolver
 from django.utils.module_loading import module_has_submodule
 
-from tplqueue_adapters.django._compat import Task
+from tplqueue_adapters.django._compat import Task, signals
 from tplqueue_adapters.django._registry import CALLS, register
 
 T = TypeVar("T")
@@ -45,4 +46,7 @@ def setup() -> None:
     """Set Django up and import the project's tasks, as each process of `manage.py tplqueue worker` does."""
     if not apps.ready:
         django.setup()
+    if not (settings.DEBUG or settings.LOGGING):
+        # By default Django shows its two lines for each task only under DEBUG, and the worker's handler would show all.
+        signals.logger.setLevel(logging.WARNING)
     find_tasks()

@@ -10,7 +10,8 @@ from asgiref.sync import sync_to_async
 from django.utils import timezone
 
 from tplqueue import GraphError, PermanentError, SerializationError, current_job, handler
-from tplqueue_adapters.django._compat import TaskContext, TaskError, TaskResultStatus, signals, task_backends
+from tplqueue_adapters.django._compat import TaskContext, TaskError, TaskResultStatus, signals
+from tplqueue_adapters.django._project import backend_of
 from tplqueue_adapters.django._registry import Call, as_json, call_class
 from tplqueue_adapters.django._results import as_enqueued, local, new_result
 from tplqueue_adapters.django._task import OF_A_HANDLER, declared_for
@@ -24,7 +25,7 @@ class _Attempt:
     def __init__(self, call: Call) -> None:
         self._call, self._job = call, current_job()
         job, now = self._job, timezone.now()
-        self.backend: Any = task_backends[call.backend]
+        self.backend: Any = backend_of(call.backend)
         self.result = new_result(
             as_enqueued(call.task, job.queue, call.backend, call.priority, call.run_after),
             job.root_id,

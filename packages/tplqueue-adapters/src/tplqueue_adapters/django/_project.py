@@ -104,8 +104,15 @@ def default_project() -> Project:
     return projects()[0]
 
 
+@functools.cache
+def backend_of(alias: str) -> Any:
+    """Return a backend for workers. Django would make a new one for each job, since each has a context of its own."""
+    return task_backends[alias]
+
+
 @receiver(setting_changed)
 def _forget(*, setting: str, **_: Any) -> None:
     if setting == "TASKS":
         _PROJECTS.clear()
         default_project.cache_clear()
+        backend_of.cache_clear()

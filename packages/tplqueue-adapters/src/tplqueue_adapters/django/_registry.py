@@ -56,7 +56,7 @@ def _unpickled(module: str, payload_id: str, fields: tuple[Any, ...]) -> Call:
 
 def as_json(value: object) -> Any:
     """Return what a value is after a round trip through JSON, which is what Django promises a task."""
-    return json.loads(json.dumps(normalize_json(value)))
+    return None if value is None else json.loads(json.dumps(normalize_json(value)))
 
 
 def call_of(task: "Task[..., Any]", args: object, kwargs: object, backend: str) -> Call:
