@@ -150,14 +150,11 @@ class PastedFile(click.File):
 
 
 def _call(name: str) -> None:
-    os.environ["TPLQUEUE_SETUP"] = name  # for the processes of a pool to repeat
     try:
         pkgutil.resolve_name(name)()
     except Exception as error:
         raise PluginError(f"--setup {name} failed: {type(error).__name__}: {error}") from error
-    from tplqueue_adapters.executors._process import SETUP_VARIABLE
-
-    os.environ[SETUP_VARIABLE] = name  # for a ProcessPool's processes to repeat
+    os.environ["TPLQUEUE_SETUP"] = name  # for a ProcessPool's processes to repeat
 
 
 def _check_setup(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
