@@ -6,13 +6,13 @@ import time
 from collections import defaultdict
 
 from tests.benchmarks.workflows import Workflow
-from tests.drills.jobs import Task
+from tests.drills.jobs import RATE, SHORT, Limited, Task
 from tests.system.fleet import PATIENCE
 from tplqueue import CacheUnavailable, DataJob, DataJobRoot
 
 _LONGEST = 0.25
 _LEAD = 100
-_END = re.compile(rb'"end", "name": "(?!lane-|occasion/)')
+_END = re.compile(rb'"end", "name": "graph/')
 
 
 def random_workflow(random, size):
@@ -21,7 +21,7 @@ def random_workflow(random, size):
 
 
 class Producer:
-    """Enqueues as an application should: after an error, again with the same key, until a call returns."""
+    """Enqueues as an application should: after an error, again with the same root and key, until a call returns."""
 
     def __init__(self, client):
         self.client = client
@@ -30,16 +30,20 @@ class Producer:
         self.interrupted = set()
 
     def enqueue(self, root, **options):
+        options.setdefault("key", root.name)
+        self.runs[root.name] = self.insist(root.name, lambda: self.client.enqueue(root, **options))
+        return self.runs[root.name]
+
+    def insist(self, name, call):
         deadline = time.monotonic() + PATIENCE
-        while root.name not in self.runs:
+        while True:
             try:
-                self.runs[root.name] = self.client.enqueue(root, key=root.name, **options)
+                return call()
             except CacheUnavailable:
                 if time.monotonic() > deadline:
                     raise
-                self.interrupted.add(root.name)
+                self.interrupted.add(name)
                 time.sleep(0.02)
-        return self.runs[root.name]
 
 
 class Graphs:
@@ -47,13 +51,14 @@ class Graphs:
 
     pause = 0.5
 
-    def __init__(self, producer, journal, workflows, slot_seconds):
+    def __init__(self, producer, journal, workflows, slot_seconds, shortest):
         self.parents = {}
         self.members = []
         """The names of each graph's jobs."""
         self._producer = producer
         self._journal = journal
         self._workflows = workflows
+        self._shortest = shortest
         self.size = sum(len(workflow.parents) for workflow in workflows)
         self._mean = slot_seconds / self.size
         self._read = self.seen_ended = 0
@@ -93,9 +98,9 @@ class Graphs:
         self._current[index] = self._producer.enqueue(root)
 
     def _job(self, kind, workflow, seconds, dependencies):
-        name = f"{workflow.name}/{len(self.parents)}"
+        name = f"graph/{workflow.name}/{len(self.parents)}"
         self.parents[name] = [dependency.name for dependency in dependencies]
-        return kind(Task(name, seconds), name=name).after(*dependencies)
+        return kind(Task(name, max(seconds, self._shortest)), name=name).after(*dependencies)
 
 
 class Lanes:
@@ -125,6 +130,28 @@ class Lanes:
         lane = f"lane-{next(self._turns)}"
         for _ in range(self._random.randint(1, 3)):
             name = f"{lane}/{len(self.order[lane])}"
-            root = DataJobRoot(Task(name, self._random.uniform(0, 0.06)), name=name)
+            root = DataJobRoot(Task(name, self._random.uniform(SHORT, 0.06)), name=name)
             self._producer.enqueue(root, lane=lane, priority=self._random.randint(1, 2))
             self.order[lane].append(name)
+
+
+class LimitedJobs:
+    """Feeds batch after batch: slow jobs that press on the concurrency limits, then quick ones on the rate."""
+
+    pause = 0.1
+
+    def __init__(self, producer, random):
+        self._producer = producer
+        self._random = random
+        self._numbers = itertools.count()
+        self._last = None
+
+    def begin(self):
+        for seconds in [4 / RATE.n] * 5 + [SHORT] * 15:
+            name, group = f"limited/{next(self._numbers)}", f"group-{self._random.randrange(3)}"
+            root = DataJobRoot(Limited(name, seconds, group), name=name)
+            self._last = self._producer.enqueue(root, group=group, priority=2)
+
+    def feed(self):
+        if self._producer.client.info(self._last).status.finished:
+            self.begin()
