@@ -88,8 +88,8 @@ def _set_up(hold, options, folder, workflows, slot_seconds):
     shortest = 0 if options.workflows else SHORT
     graphs = Graphs(producer, fleet.journal, workflows, slot_seconds, shortest)
     lanes = Lanes(producer, random.Random(options.seed), options.lanes, graphs)
-    limited = LimitedJobs(producer, random.Random(options.seed))
-    lives = Lives(producer, random.Random(options.seed), fleet)
+    limited = LimitedJobs(producer, random.Random(options.seed), graphs)
+    lives = Lives(producer, random.Random(options.seed), fleet, graphs)
     crew = Crew(fleet, random.Random(options.seed), networks, server, own)
     return Drill(fleet, crew, producer, graphs, lanes, limited, lives, Rogues(producer)), server
 

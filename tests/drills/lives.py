@@ -10,6 +10,7 @@ from tests.system.fleet import wait_until
 from tplqueue import DataJobRoot
 
 FOLLOW_UP = "follow-up/"
+_LEAD = 20
 _RACE = 0.04  # seconds: about what a worker takes to start a job
 
 
@@ -18,9 +19,11 @@ def follow_up_of(name):
 
 
 class Lives:
+    """Like lanes, these outrank the graphs but keep to their pace."""
+
     pause = 0.05
 
-    def __init__(self, producer, random, fleet):
+    def __init__(self, producer, random, fleet, graphs):
         self.endings = {}
         """The ways in which each run may end, by its name. Each of these has a follow-up."""
         self.doomed = set()
@@ -31,6 +34,7 @@ class Lives:
         self._producer = producer
         self._random = random
         self._fleet = fleet
+        self._graphs = graphs
         self._numbers = itertools.count()
         self._steps = [self._approve, self._expire, self._debounce, self._run_singletons, self._fail]
         self._turns = itertools.cycle(self._steps)
@@ -40,7 +44,8 @@ class Lives:
             step()
 
     def feed(self):
-        next(self._turns)()
+        if len(self.endings) < _LEAD + self._graphs.seen_ended / 2:
+            next(self._turns)()
 
     def _moment(self):
         return self._random.uniform(SHORT, _RACE)

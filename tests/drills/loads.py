@@ -140,18 +140,20 @@ class LimitedJobs:
 
     pause = 0.1
 
-    def __init__(self, producer, random):
+    def __init__(self, producer, random, graphs):
         self._producer = producer
         self._random = random
-        self._numbers = itertools.count()
+        self._graphs = graphs
+        self._sent = 0
         self._last = None
 
     def begin(self):
         for seconds in [4 / RATE.n] * 5 + [SHORT] * 15:
-            name, group = f"limited/{next(self._numbers)}", f"group-{self._random.randrange(3)}"
+            name, group = f"limited/{self._sent}", f"group-{self._random.randrange(3)}"
             root = DataJobRoot(Limited(name, seconds, group), name=name)
             self._last = self._producer.enqueue(root, group=group, priority=2)
+            self._sent += 1
 
     def feed(self):
-        if self._producer.client.info(self._last).status.finished:
+        if self._sent < self._graphs.seen_ended / 2 and self._producer.client.info(self._last).status.finished:
             self.begin()
