@@ -2,6 +2,7 @@
 
 from . import (
     backlog,
+    cores,
     distance,
     durable,
     events,
@@ -63,6 +64,7 @@ BENCHMARKS = {
     "steps": durable.steps,
     "idle": idle.idle,
     "fleet": fleet.fleet,
+    "cores": cores.cores,
     "stored-growth": stored_growth.stored_growth,
     "backlog": backlog.backlog,
     "flat": flat.flat,
