@@ -37,6 +37,10 @@ def test_a_stored_name_is_never_imported(sqlite_site):
     sqlite_site.run("stored_names")
 
 
+def test_options_go_through_djangos_decorator_and_other_backends_ignore_them(sqlite_site):
+    sqlite_site.run("decorator_keywords")
+
+
 def test_a_misplaced_option_is_refused_with_where_it_belongs(sqlite_site):
     sqlite_site.run("mistaken_options")
 

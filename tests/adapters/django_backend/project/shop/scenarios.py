@@ -19,10 +19,11 @@ django.setup()
 
 from django.core.management import call_command
 from django.db import connection, connections, transaction
+from django.test import override_settings
 from django.utils import timezone
 
-from shop import tasks, urls
-from shop.framework import backend, exceptions
+from shop import framework, tasks, urls
+from shop.framework import backend, exceptions, task
 from shop.models import Note, notes
 from tests.adapters.django_backend.support import python
 from tests.system.fleet import wait_until
@@ -255,6 +256,17 @@ def stored_names():
     with running("manage.py", "tplqueue", "worker"):
         backend.client().result(tasks.echo.enqueue().id, 60)
     assert backend.client().info(run_id).state == "waiting" and not Path("imported").exists()
+
+
+def decorator_keywords():
+    if django.VERSION[:2] != (6, 0):  # whose decorator passes none on
+        laned = task(lane="a", priority=3)(notes).using(key="k")
+        info = backend.client().info(laned.enqueue().id)
+        assert (info.lane, info.priority, info.key) == ("a", 3, "k")
+    with override_settings(
+        TASKS={"default": {"BACKEND": f"{framework.tasks.__name__}.backends.immediate.ImmediateBackend"}}
+    ):
+        assert using(task(notes), lane="ignored").enqueue().return_value == []
 
 
 def mistaken_options():
