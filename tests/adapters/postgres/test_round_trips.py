@@ -10,7 +10,7 @@ import pytest
 from tests.adapters.postgres.support import Echo, sessions, sql
 from tests.delay import Delay
 from tests.servers import at_port
-from tplqueue import CacheError, Client, DataJobRoot
+from tplqueue import CacheError, Client, DataJob, DataJobRoot
 from tplqueue.contracts import Conflict, Stage
 from tplqueue_adapters.caches.postgres import PostgresCache, _clock
 
@@ -135,11 +135,16 @@ def test_a_step_of_the_servers_clock_shows_at_the_next_reading(local, step):
     assert clock.now() == 5_000 + step
 
 
+@pytest.mark.parametrize("width", [0, 2], ids=["single jobs", "graphs"])
 @pytest.mark.parametrize("action", ["retry_all", "drop_all", "cancel_all", "wake_all"])
-def test_acting_on_many_runs_takes_no_round_trip_for_each(cache, proxy, either_url, action):
+def test_acting_on_many_runs_takes_no_round_trip_for_each(cache, proxy, either_url, action, width):
     client = Client(cache)
+    options = {"key_until": "finished"} if action == "cancel_all" else {}
     client.enqueue_many(
-        DataJobRoot(Echo(), key=str(n), lane=str(n % 50) if n % 2 else None, delay=3600) for n in range(200)
+        DataJobRoot(Echo(), key=str(n), lane=str(n % 50) if n % 2 else None, delay=3600, **options).after(
+            *(DataJob(Echo()) for _ in range(width))
+        )
+        for n in range(200)
     )
     if action in ("retry_all", "drop_all"):
         sql(either_url, "UPDATE tplqueue.jobs SET stage = 'failed', held = false, finished_at = due_at")

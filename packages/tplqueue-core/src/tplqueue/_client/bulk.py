@@ -33,7 +33,8 @@ def act_on_all(
 
     def on_batch(batch: Sequence[_Match], ledger: Ledger) -> int:
         ledger.queue, keys = batch[0].queue, [(match.run_id, 0) for match in batch]
-        ledger.lock_keys({match.lane for match in batch}, sorted(keys))
+        others = [(each.run_id, n) for each in batch if each.size <= _JOBS_A_BATCH for n in range(1, each.size)]
+        ledger.lock_keys({match.lane for match in batch}, sorted(keys) + sorted(others))
         roots = [root for root in map(ledger.rows.get, keys) if root is not None and search.matches(root)]
         return change(ledger, roots)
 

@@ -20,6 +20,7 @@ def retake_key(ledger: Ledger, root: JobRow) -> str | None:
 
 def retry(ledger: Ledger, roots: Sequence[JobRow]) -> None:
     """Put runs at the back of their lanes, in this order."""
+    ledger.inputs_of([row for row in ledger.rows.values() if row.stage in DEAD_STAGES])  # read in one go
     for root, sequence in zip(roots, ledger.transaction.next_sequence(len(roots)), strict=True):
         _revive(ledger, root, sequence)
     if any(root.pending for root in roots):
@@ -30,7 +31,7 @@ def retry(ledger: Ledger, roots: Sequence[JobRow]) -> None:
 
 def _revive(ledger: Ledger, root: JobRow, sequence: int) -> None:
     """Block again the failed and skipped jobs that a root still needs, and no others."""
-    dead = [root] if root.size == 1 else ledger.adopt(ledger.transaction.of_run(root.run_id, DEAD_STAGES, None))
+    dead = ledger.adopt(ledger.of_run(root, DEAD_STAGES))
     by_number = {row.number: (row, inputs) for row, inputs in zip(dead, ledger.inputs_of(dead), strict=True)}
     needed, seen = [0], {0}
     for row, all_inputs in map(by_number.__getitem__, needed):

@@ -34,6 +34,6 @@ class Keys:
         for key in sorted(self._holders.keys() | self._freed.keys()):
             if key not in self._holders:
                 for run_id in self._freed[key]:
-                    swap(self._queue, "key", key, run_id, None)
+                    self._transaction.drop_mark(self._queue, "key", key, run_id)
             elif not swap(self._queue, "key", key, self._found[key], self.holder(key)):
                 raise Conflict

@@ -247,7 +247,7 @@ class Ledger(UnitOfWork):
             self._judge(root)
             return
         self.flush()
-        found = self.transaction.of_run(root.run_id, _WAITING, CANCEL_BATCH, after=root.swept)
+        found = self.of_run(root, _WAITING, CANCEL_BATCH, root.swept)
         root.swept = found[-1].number if len(found) == CANCEL_BATCH else root.size
         self.move(root, *((Stage.CANCELLING, self.now + pause) if root.swept < root.size else (Stage.BLOCKED, None)))
         keys = [(root.run_id, row.number) for row in found if not row.pending]
@@ -279,7 +279,7 @@ class Ledger(UnitOfWork):
         if root.cancelled:
             self._sweep(root, 0)
             return
-        blocked = self.adopt(self.transaction.of_run(root.run_id, [Stage.BLOCKED], None)) if root.pending else [root]
+        blocked = self.adopt(self.of_run(root, [Stage.BLOCKED])) if root.pending else [root]
         for row in blocked:
             if not row.pending:
                 row.expires_at, row.sequence = root.expires_at, root.sequence  # for leasing to see

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tplqueue.contracts.cache import Transaction
-from tplqueue.contracts.rows import BlobKey, JobKey, JobRow
+from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, Stage
 
 _ENDING = ("stage", "due_at", "finished_at", "losses", "alone", "attempts", "progress", "result_of")
 
@@ -54,6 +54,13 @@ class UnitOfWork:
         if missing := sorted({key for key in keys if key not in rows}):
             for row in self.transaction.get(missing, lock=True):
                 rows[row.run_id, row.number] = row
+
+    def of_run(self, root: JobRow, stages: Sequence[Stage], limit: int | None = None, after: int = -1) -> list[JobRow]:
+        """Do the cache's `of_run`, without asking it if the whole run is here."""
+        numbers = range(after + 1, root.size)
+        if not all((root.run_id, number) in self.rows for number in numbers):
+            return self.transaction.of_run(root.run_id, stages, limit, after=after)
+        return [row for number in numbers if (row := self.rows[root.run_id, number]).stage in stages][:limit]
 
     def adopt(self, rows: Iterable[JobRow]) -> list[JobRow]:
         """Take in rows of locked runs that leasing cannot touch, and return our copy of each."""

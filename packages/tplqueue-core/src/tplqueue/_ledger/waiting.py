@@ -118,7 +118,7 @@ def wake(ledger: Ledger, root: JobRow) -> bool:
         ledger.touch(root)
     ledger.flush()
     stages = (Stage.DELAYED, *HELD_STAGES)
-    for row in [root] if root.size == 1 else ledger.adopt(ledger.transaction.of_run(root.run_id, stages, None)):
+    for row in ledger.adopt(ledger.of_run(root, stages)):
         if row.stage is Stage.DELAYED:
             ledger.end_delay(row)
         elif row.stage in HELD_STAGES:
