@@ -92,13 +92,13 @@ def test_no_statement_scans_a_table(stores, name):
 
 
 @pytest.mark.parametrize("analyzed", [False, True])
-def test_only_listings_use_the_indexes_for_lists(analyzed):
+def test_only_listings_and_the_count_of_runs_use_the_indexes_for_lists(analyzed):
     cache, connection = store_with(50)
     with contextlib.closing(cache):
         if analyzed:
             connection.execute("ANALYZE").fetchall()
         plans = {name: str(explained(connection, text)) for name, text in (STATEMENTS | LISTINGS).items()}
-    assert {name for name, plan in plans.items() if "runs_by_" in plan} == {*LISTINGS, "payload_ids"}
+    assert {name for name, plan in plans.items() if "runs_by_" in plan} == {*LISTINGS, "payload_ids", "count_runs"}
 
 
 @pytest.mark.parametrize(

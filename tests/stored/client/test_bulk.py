@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from tests.core.helpers import NEVER
-from tests.stored.helpers import Orphan, Step, eventually, job, root
+from tests.stored.helpers import Orphan, Step, ended, eventually, job, root
 from tplqueue import Client, DataJobRoot, LetterGroup
 from tplqueue.contracts import Stage, cause_of
 
@@ -131,3 +131,13 @@ def test_only_a_dead_letter_is_found_by_its_cause(line):
     client = Client(cache := line())
     change(cache, client.enqueue(Step("a")), cause="E")  # as when one of a root's dependencies has failed
     assert (client.find(cause="E").runs, client.count(cause="E"), client.cancel_all(cause="E")) == ((), 0, 0)
+
+
+async def test_a_drop_spares_a_letter_that_died_after_it_was_counted(queue, client):
+    late = await queue.enqueue(Step("late", 1), delay=NEVER)
+    await ended(await queue.enqueue(Step("early", 1)))
+    counted_at = client.now()
+    late.wake()
+    await ended(late)
+    assert client.drop_all(as_of=counted_at) == 1
+    assert [letter.id for letter in client.dead_letters()] == [late.id]

@@ -60,9 +60,11 @@ def act_on_letters(
 
 def _act_in_bulk(client: Client, action: Action, where: RunFilter, yes: bool, as_json: bool) -> None:
     """Act in batches, unless ids are to be printed or the client's filter would miss some of the letters."""
-    by_a_job = matching_by_a_job(client, where)
+    by_a_job, counted_at = matching_by_a_job(client, where), client.now()
 
     def effect(count: int) -> str:
+        nonlocal counted_at
+        counted_at = client.now()
         kinds = Counter(letter.payload_id for letter in by_a_job)
         for group in client.dead_letter_groups(NO_LIMIT, **where):
             kinds[group.payload_id] += group.count
@@ -79,7 +81,8 @@ def _act_in_bulk(client: Client, action: Action, where: RunFilter, yes: bool, as
         _one_by_one(client, action, ids, as_json)
     else:
         count = count if yes else agree_on_count(client, where, effect, final=action.final)
-        done = act_in_batches(functools.partial(action.all, client), where) if count else 0
+        spared = {"as_of": counted_at} if action.final else {}  # a letter that nobody has seen is not dropped
+        done = act_in_batches(functools.partial(action.all, client, **spared), where) if count else 0
         others = f" The other {count - done:,} were no longer dead, or had lost their keys." if done < count else ""
         say(f"{action.past.capitalize()} {counted(done, 'dead letter')}.{others}")
 

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import math
 import operator
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, TypeVar, Unpack
 
 from tplqueue._client.bulk import BETWEEN_BATCHES, act_on_all
 from tplqueue._client.search import RunFilter, Search
 from tplqueue._client.store import Store, canonical_id, find_root, not_found
 from tplqueue._client.viewer import Viewer
+from tplqueue._graph.options import aware
 from tplqueue._ledger import dead_letters
 from tplqueue._ledger.outcomes import status_of
 from tplqueue._ledger.pauses import set_pause
@@ -92,9 +95,15 @@ class Admin(Viewer):
         """
         return act_on_all(self._store, self._search(where, "retried", "failed"), _retry_each)
 
-    def drop_all(self, **where: Unpack[RunFilter]) -> int:
-        """Delete the dead letters that match, and return how many."""
-        return act_on_all(self._store, self._search(where, "dropped", "failed"), _drop_each)
+    def drop_all(self, *, as_of: datetime | None = None, **where: Unpack[RunFilter]) -> int:
+        """Delete the dead letters that match, and return how many. `as_of` spares those that have died since then."""
+        latest = math.inf if as_of is None else aware(as_of, "as_of").timestamp()
+
+        def drop_each(ledger: Ledger, roots: list[JobRow]) -> int:
+            dead_letters.drop(ledger, seen := [root for root in roots if (root.finished_at or 0) <= latest])
+            return len(seen)
+
+        return act_on_all(self._store, self._search(where, "dropped", "failed"), drop_each)
 
     def cancel_all(self, **where: Unpack[RunFilter]) -> int:
         """Cancel the unfinished runs that match, and return how many."""
@@ -149,11 +158,6 @@ def _retry_each(ledger: Ledger, roots: list[JobRow]) -> int:
     if free := [root for root in roots if root.stage in DEAD_STAGES and not dead_letters.retake_key(ledger, root)]:
         dead_letters.retry(ledger, free)
     return len(free)
-
-
-def _drop_each(ledger: Ledger, roots: list[JobRow]) -> int:
-    dead_letters.drop(ledger, dead := [root for root in roots if root.stage in DEAD_STAGES])
-    return len(dead)
 
 
 def _dead(root: JobRow) -> JobRow:

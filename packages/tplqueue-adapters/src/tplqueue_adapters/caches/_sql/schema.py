@@ -66,6 +66,7 @@ UNGROUPED = "stage = 'ready' AND group_name IS NULL"
 GROUPED = "stage = 'ready' AND group_name IS NOT NULL"
 HAS_PERMITS = "(permits IS NOT NULL AND stage IN ('leased', 'overdue')) IS TRUE"
 
+IN_A_LANE = "(lane IS NOT NULL AND number = 0 AND finished_at IS NULL) IS TRUE"
 EXPIRING = "(expires_at IS NOT NULL AND number = 0 AND finished_at IS NULL) IS TRUE"
 
 ENDING = "(CASE WHEN finished_at IS NULL THEN '' ELSE stage END)"
@@ -88,7 +89,9 @@ No more would fit. On PostgreSQL an entry may take 2,704 bytes, and a label take
 
 
 def _list_index(field: str) -> str:
-    columns = ["queue", RENAMED.get(field, field), ENDING, "enqueued_at", "run_id"]
+    # Every root is in that of payload ids. With the ending first, it also counts the runs that capacity bounds.
+    by = [ENDING, field] if field == "payload_id" else [RENAMED.get(field, field), ENDING]
+    columns = ["queue", *by, "enqueued_at", "run_id"]
     if field in _SIFTED_BY:  # both databases fetch the row unless the index also has the columns of its expression
         columns += [*_SIFTED_BY[field], "stage", "finished_at"]
     return f"jobs ({', '.join(columns)}) WHERE {LISTED_BY[field]}"
@@ -103,8 +106,7 @@ INDEXES = {
     "jobs_timed": "jobs (queue, stage, due_at) WHERE stage <> 'ready'",
     # Which delayed jobs to make ready first, when many are due.
     "jobs_delayed": f"jobs (queue, priority DESC, due_at) WHERE {IS_DELAYED}",
-    # Unfinished runs: the head of each lane, and the count that capacity bounds.
-    "runs_unfinished": "jobs (queue, lane, has_turn DESC, sequence) WHERE number = 0 AND finished_at IS NULL",
+    "runs_in_lanes": f"jobs (queue, lane, has_turn DESC, sequence) WHERE {IN_A_LANE}",
     "runs_expiring": f"jobs (queue, expires_at) WHERE {EXPIRING}",
     **{f"runs_by_{field}": _list_index(field) for field in LISTED_BY},
     "marks_expiring": "marks (queue, expires_at) WHERE expires_at IS NOT NULL",

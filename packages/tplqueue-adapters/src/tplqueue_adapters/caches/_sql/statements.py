@@ -12,9 +12,11 @@ from tplqueue.contracts import Stage
 from tplqueue_adapters.caches._sql.schema import (
     CHANGING_COLUMNS,
     COLUMNS,
+    ENDING,
     EXPIRING,
     GROUPED,
     HAS_PERMITS,
+    IN_A_LANE,
     IS_DELAYED,
     LISTED_BY,
     UNGROUPED,
@@ -107,7 +109,7 @@ class Statements(abc.ABC):
             ) {self.due_rows(delayed)}
         """)
         is_head = f"""j.number = 0 AND j.run_id = (
-            SELECT run_id FROM {jobs} WHERE queue = $1 AND lane = b.value AND number = 0 AND finished_at IS NULL
+            SELECT run_id FROM {jobs} WHERE queue = $1 AND lane = b.value AND {IN_A_LANE}
             ORDER BY has_turn DESC, sequence LIMIT 1
         )"""
         self.lane_heads = self._rows(f"SELECT {ROW} FROM {self.texts('$2')} {each(jobs, is_head)}")
@@ -163,7 +165,7 @@ class Statements(abc.ABC):
 
         self.count_runs = f"""
             SELECT count(*) FROM (
-                SELECT 1 FROM {jobs} WHERE queue = $1 AND number = 0 AND finished_at IS NULL LIMIT $2
+                SELECT 1 FROM {jobs} WHERE queue = $1 AND {LISTED_BY["payload_id"]} AND {ENDING} = '' LIMIT $2
             ) AS unfinished
         """
         tallies = f"SELECT {self.as_json('stage, payload_id, jobs, timed')} FROM"
@@ -202,12 +204,13 @@ class Statements(abc.ABC):
         self.ready_groups, self.ready_of_groups = self._ready_groups(), self._ready_of_groups("")
         self.timed = functools.cache(self._timed)
         self.next_root = self._rows(f"SELECT {ROW} FROM {jobs} j WHERE run_id >= $1 ORDER BY run_id, number LIMIT 1")
-        kinds = f"SELECT payload_id FROM {jobs} WHERE queue = $1 AND {LISTED_BY['payload_id']}"
+        kinds = f"SELECT payload_id FROM {jobs} WHERE queue = $1 AND {LISTED_BY['payload_id']} AND {ENDING} ="
         self.payload_ids = f"""
-            WITH RECURSIVE b (id) AS (
-                SELECT ({kinds} ORDER BY payload_id LIMIT 1)
-                UNION ALL SELECT ({kinds} AND payload_id > b.id ORDER BY payload_id LIMIT 1) FROM b WHERE id IS NOT NULL
-            ) SELECT {self.as_json("id")} FROM b WHERE id IS NOT NULL
+            WITH RECURSIVE walk (ending, id) AS (
+                SELECT b.value, ({kinds} b.value ORDER BY payload_id LIMIT 1) FROM {self.texts("$2")}
+                UNION ALL SELECT ending, ({kinds} walk.ending AND payload_id > walk.id ORDER BY payload_id LIMIT 1)
+                FROM walk WHERE id IS NOT NULL
+            ) SELECT {self.as_json("id")} FROM (SELECT DISTINCT id FROM walk WHERE id IS NOT NULL) AS ids
         """
 
     def roots(self, by: str, others: Sequence[tuple[str, bool]], *, oldest: bool) -> str:

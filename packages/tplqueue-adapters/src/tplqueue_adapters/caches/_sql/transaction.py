@@ -202,11 +202,15 @@ class SqlTransaction(Transaction):
         """Choose the index: that of the first field with a value, or else each payload id's part of theirs."""
         given = {name: value for name, value in query.equal.items() if value is not None}
         by = next(iter(given), "payload_id")
-        values = [given.pop(by)] if given else [each for (each,) in self._list(self.sql.payload_ids, query.queue)]
+        endings, most = to_json([ending or "" for ending in query.endings]), sys.float_info.max
+        found = [(given.pop(by),)] if given else self._list(self.sql.payload_ids, query.queue, endings)
         others = [(name, value is not None) for name, value in query.equal.items() if name != by]
-        endings, most = [ending or "" for ending in query.endings], sys.float_info.max
         bounds = (max(query.above[0], -most), query.above[1], min(query.below[0], most), query.below[1])
-        return by, others, [query.queue, to_json(values), to_json(endings), *bounds, limit, *given.values()]
+        return (
+            by,
+            others,
+            [query.queue, to_json([value for (value,) in found]), endings, *bounds, limit, *given.values()],
+        )
 
     def roots_from(self, run_id: str, limit: int) -> list[JobRow]:
         roots: list[JobRow] = []

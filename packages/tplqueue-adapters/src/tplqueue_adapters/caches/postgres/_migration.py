@@ -10,7 +10,7 @@ from tplqueue_adapters.caches._sql.schema import FORMAT, migrate_tables
 from tplqueue_adapters.caches.postgres._dialect import CLOCK, SQL
 from tplqueue_adapters.caches.postgres._inserting import CREATE_FUNCTION
 from tplqueue_adapters.caches.postgres._link import COMMIT, Link, first_value
-from tplqueue_adapters.caches.postgres._store import LOCK, SHAPE, TEXT, stored_format
+from tplqueue_adapters.caches.postgres._store import LEAVE_ROOM, LOCK, SHAPE, TEXT, stored_format
 
 _PAUSE = 0.1
 _PATIENCE = 360  # times the timeout, since an index of a large table may have to be built
@@ -43,6 +43,7 @@ _IS_LOCKED = "SELECT current_setting('tplqueue.locked', true)"
 # The function's new name is what stops a producer of format 1.
 _MIGRATE = f"""DO $migrate$ BEGIN
     {migrate_tables("tplqueue.", TEXT)}
+    {LEAVE_ROOM}
     ALTER FUNCTION tplqueue.insert_runs RENAME TO enqueue_runs;
     {CREATE_FUNCTION}
     ALTER TABLE tplqueue.store ADD COLUMN shape text;

@@ -26,6 +26,10 @@ _NAMES = """
 """
 _STORED_SHAPE = "SELECT to_jsonb(store)->>'shape' FROM tplqueue.store"  # NULL if there is no such column
 LOCK = f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, -1)"
+# Leasing a job adds a second entry beside its first in each of these, and a full page would have to split.
+LEAVE_ROOM = "".join(
+    f"ALTER INDEX tplqueue.{name} SET (fillfactor = 45);" for name in ("jobs_pkey", "runs_by_payload_id")
+)
 _CREATE = f"""DO $create$ BEGIN
     -- An empty schema may have been made for a user who has no right to make one.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tplqueue') THEN CREATE SCHEMA tplqueue; END IF;
@@ -37,9 +41,7 @@ _CREATE = f"""DO $create$ BEGIN
         autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on,
         vacuum_truncate = off
     );
-    -- Leasing a job adds a second entry beside its first in each of these, and a full page would have to split.
-    ALTER INDEX tplqueue.jobs_pkey SET (fillfactor = 45);
-    ALTER INDEX tplqueue.runs_unfinished SET (fillfactor = 45);
+    {LEAVE_ROOM}
     CREATE SEQUENCE tplqueue.counter;
     CREATE TABLE tplqueue.store (format integer NOT NULL, shape text);
     INSERT INTO tplqueue.store (format, shape) VALUES ({FORMAT}, '{SHAPE.text}');
