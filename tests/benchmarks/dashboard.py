@@ -48,10 +48,10 @@ def measure(url, run_id):
     pages = {
         "overview": ("overview", {}),
         "chart": ("chart", {}),
-        "succeeded runs": ("runs", {"runs": "succeeded"}),
-        "waiting runs": ("runs", {"runs": "waiting"}),
-        "dead letters": ("runs", {"runs": "failed"}),
-        "the large run": ("run", {"run": run_id}),
+        "succeeded runs": ("runs", {"state": "succeeded"}),
+        "waiting runs": ("runs", {"state": "waiting"}),
+        "dead letters": ("runs", {"state": "failed"}),
+        "the large run": ("run", {"id": run_id}),
     }
     for name, (topic, query) in pages.items():
         first, further = [], []
@@ -61,7 +61,7 @@ def measure(url, run_id):
                 further.append(timed(site.data, topic, **query))
         print(f"  {name}: {statistics.median(first):.0f} ms, then {statistics.median(further):.0f} ms", flush=True)
     with serving(Dashboard(url, without_token=True)) as site:
-        letters = site.data("runs", runs="failed")[:5]
+        letters = site.data("runs", state="failed")["runs"][:5]
         print(f"  retry: {statistics.median(timed(site.act, 'retry', run['id']) for run in letters):.0f} ms")
 
 

@@ -15,6 +15,10 @@ _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900"
 )
+# In the page, since asking the driver about each element takes many times as long.
+_FIND = r"""const [selector, text] = arguments;
+    const shows = (each) => each.checkVisibility() && each.innerText.replace(/\s+/g, " ").includes(text);
+    return [...document.querySelectorAll(selector)].find(shows)"""
 _PASSING = (NoSuchElementException, StaleElementReferenceException, ElementNotInteractableException)
 
 
@@ -23,13 +27,16 @@ class Browser(webdriver.Chrome):
         return WebDriverWait(self, 30, 0.05, _PASSING).until(lambda _: condition())
 
     def find(self, selector, text=""):
-        """Wait for an element that shows this text."""
-        return self.until(
-            lambda: next((found for found in self.all(selector) if found.is_displayed() and text in found.text), None)
-        )
+        """Wait for an element that shows this text. Any run of white space counts as one space."""
+        return self.until(lambda: self.execute_script(_FIND, selector, text))
 
     def all(self, selector):
         return self.find_elements(By.CSS_SELECTOR, selector)
+
+    def resize(self, width):
+        """Set the page's width, which a window cannot take below 500."""
+        metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
 
     def click(self, selector, text=""):
         self.until(lambda: self.find(selector, text).click() or True)
@@ -43,6 +50,7 @@ def chromium():
         raise Missing("Chromium is not installed; on Debian, `apt-get install chromium chromium-driver`")
     options = webdriver.ChromeOptions()
     options.binary_location = program
+    options.accept_insecure_certs = True  # for a test's own TLS proxy
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     for flag in _FLAGS.split() + (["--no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(flag)

@@ -9,6 +9,7 @@ import pytest
 from tests.adapters.dashboard.helpers import TOKEN, Site
 from tests.servers import PASSWORD, free_port
 from tests.system.fleet import COMMAND
+from tests.system.fleet_jobs import Step
 
 
 @pytest.fixture
@@ -32,6 +33,13 @@ def test_it_serves_on_loopback_and_ends_its_streams_when_it_is_stopped(fleet, st
     assert (process.exit_status(), len(process.log.splitlines())) == (0, 1), process.log
 
 
+@pytest.mark.parametrize("flags", [[], ["--show-data"]])
+def test_it_shows_data_only_when_told_to(fleet, flags):
+    run_id = fleet.client.enqueue(Step("a secret"))
+    _, site = start(fleet, *flags)
+    assert ("a secret" in str(site.data("run", id=run_id))) == bool(flags)
+
+
 def test_it_starts_while_the_cache_is_away_and_takes_its_token_from_the_environment(fleet, monkeypatch):
     monkeypatch.setenv("TPLQUEUE_DASHBOARD_TOKEN", TOKEN)
     process, site = start(fleet, f"--cache=postgresql://me:{PASSWORD}@127.0.0.1:{free_port()}/jobs")
@@ -46,7 +54,7 @@ def test_what_it_cannot_serve_is_refused_in_one_line(fleet, tmp_path):
             "--host=0.0.0.0": "needs a token",
             "--allow-host=jobs.example.com": "needs a token",
             "--token=short": "16 or more",
-            "--cache=sqlite:///mistyped.db": "mistyped.db",
+            "--cache=sqlite:///mistyped.db": "mistyped.db; give --cache the URL that your application uses",
             f"--port={taken.getsockname()[1]}": "cannot listen",
         }
         processes = [fleet.spawn(*COMMAND, "dashboard", "--port=0", flag) for flag in reasons]

@@ -45,11 +45,16 @@ class Site:
         with self.open("POST", f"/api/runs/{run_id}/{action}", **headers) as response:
             return response.status, json.loads(response.read() or "{}").get("error")
 
+    def post(self, path, **query):
+        """Return the status and the answer."""
+        with self.open("POST", f"/api/{path}?{urlencode(query)}") as response:
+            return response.status, json.loads(response.read() or "{}")
+
     def event(self, topic, where=lambda message: True, **query):
         """Follow the stream until the topic has a message like that."""
         deadline, seen = time.monotonic() + 3 * PATIENCE, None
         while time.monotonic() < deadline:
-            with self.open("GET", f"/api/events?{urlencode(query)}") as response:
+            with self.open("GET", f"/api/events?{urlencode(query | {'show': topic})}") as response:
                 assert response.status == 200, response.read()
                 for line in response:
                     if line == f"event: {topic}\n".encode():

@@ -55,7 +55,7 @@ async def test_a_large_graph_that_a_job_returned_leads_to_that_job(cache_url, cl
         await eventually(lambda: "merge" in client.info(run_id).payloads)
     boxes = drawn(client, run_id)
     assert shape(boxes) == [(0, Step.payload_id, 1, ["merge"]), (1, "merge", 1, ["split"]), (2, "split", 1_100, [])]
-    assert [box["waits_for"] for box in boxes] == [["dependency"], ["dependency"], ["worker"]]
+    assert [box["wait"].obstacle for box in boxes] == ["dependency", "dependency", "worker"]
 
 
 def test_a_short_chain_of_one_payload_id_is_drawn_job_by_job_and_a_long_one_as_a_box():
@@ -67,6 +67,17 @@ def test_a_short_chain_of_one_payload_id_is_drawn_job_by_job_and_a_long_one_as_a
 
     assert chain(9) == [(rank, 1) for rank in range(10)]
     assert chain(200) == [(0, 1), (1, 200)]
+
+
+@pytest.mark.parametrize("length", [100, 1_100])
+def test_no_arrow_runs_backwards_in_a_long_chain_with_one_odd_step(length):
+    client = Client(Kernel().cache("memory://"))
+    steps = [DataJob(Merge() if place == 40 else Split()) for place in range(length)]
+    boxes = drawn(client, client.enqueue(root("r").after(functools.reduce(lambda a, b: b.after(a), steps))))
+    ranks = {box["key"]: box["rank"] for box in boxes}
+    assert all(ranks[key] > box["rank"] for box in boxes for key in box["inputs"])
+    if length == 100:
+        assert shape(boxes)[1:] == [(1, "split", 59, ["merge"]), (2, "merge", 1, ["split"]), (3, "split", 40, [])]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -88,6 +99,10 @@ async def test_a_box_and_its_jobs_name_the_limit_that_they_wait_for(cache_url):
     config = {"limits": {"api": {"rate": 1, "per": 3600, "payload_ids": ["*"]}}}
     async with worker_on(cache_url, App().step, config=config) as queue:
         run = await queue.enqueue(root("last").after(job("a"), job("b")))
-        await eventually(lambda: any(box["limit"] for box in drawn(queue.client, run.id)))
-        (box,) = [box for box in drawn(queue.client, run.id) if box["limit"]]
-    assert (box["limit"], "api" in [each["limit"] for each in box["jobs"]]) == ("api", True)
+
+        def limited():
+            return [box for box in drawn(queue.client, run.id) if box["wait"] and box["wait"].limit]
+
+        await eventually(limited)
+        (box, *_) = limited()
+    assert (box["wait"].limit, box["jobs"][0]["wait"].limit) == ("api", "api")

@@ -57,6 +57,8 @@ def test_a_token_guards_all_data_and_actions_even_on_loopback(cache):
     with serving(Dashboard(cache, token=TOKEN)) as site:
         for headers in ({}, {"x_tplqueue_token": TOKEN[:-1]}, {"x_tplqueue_token": "é" * 20}):
             assert (site.status("GET", EVENTS, **headers), site.act("cancel", run_id, **headers)[0]) == (401, 401)
+            for path in ("count", "all/cancel", "queue/pause?queue=default"):
+                assert site.status("POST", f"/api/{path}", **headers) == 401
         assert site.status("GET", EVENTS, x_tplqueue_token=TOKEN, host="jobs.example.com") == 200
         assert site.act("cancel", run_id, x_tplqueue_token=TOKEN, origin="https://example.com")[0] == 403
         assert site.act("cancel", run_id, x_tplqueue_token=TOKEN) == (204, None)

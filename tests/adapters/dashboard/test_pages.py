@@ -1,16 +1,17 @@
-"""What the dashboard tells and does, over HTTP."""
+"""What the dashboard tells of the whole cache, over HTTP."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from tests.adapters.dashboard.helpers import serving
 from tests.core.helpers import NEVER
 from tests.servers import PASSWORD, at_port, free_port
-from tests.stored.helpers import Orphan, ended, job, root, worker_on
-from tplqueue import Client, DataJob, JobStatus
+from tests.stored.helpers import Orphan, Step, job, root, worker_on
+from tplqueue import Client
 from tplqueue_adapters.dashboard import Dashboard
-from tplqueue_adapters.schedules import Every, Schedule
+from tplqueue_adapters.schedules import Every, Schedule, SchedulePass
 
 
 async def test_the_overview_has_every_queue_with_its_workers_and_schedules(cache_url, site, app):
@@ -20,52 +21,52 @@ async def test_the_overview_has_every_queue_with_its_workers_and_schedules(cache
     with Client(cache_url, "idle") as idle:
         idle.enqueue(Orphan())
     async with worker_on(cache_url, app.step, Plugin(), slots=3):
-        overview = await asyncio.to_thread(
-            site.data, "overview", lambda data: data["queues"][0]["workers"] and data["queues"][0]["schedules"]
-        )
+        overview = await asyncio.to_thread(site.data, "overview", lambda data: data["queues"][0]["workers"])
+        schedules = await asyncio.to_thread(site.data, "schedules", bool)
     default, idle = overview["queues"]
     assert [(worker["slots"], worker["payload_ids"]) for worker in default["workers"]] == [(3, ["test.step/v1"])]
-    assert [schedule["id"] for schedule in default["schedules"]] == ["daily"]
+    assert [(each["id"], each["queue"], each["overdue"]) for each in schedules] == [("daily", "default", False)]
     assert (idle["name"], idle["ready"], idle["unhandled"]) == ("idle", 1, {"test.orphan/v1": 1})
     assert PASSWORD not in str(overview)
 
 
-def test_lists_merge_the_queues_or_keep_to_one(cache_url, site, client):
-    with Client(cache_url, "other") as other:
-        ids = [each.enqueue(root("r"), delay=NEVER) for each in (other, client, other)]
-
-    def listed(**query):
-        return [run["id"] for run in site.data("runs", runs="waiting", **query)]
-
-    assert (listed(), listed(queue="other"), listed(limit=2), listed(queue="\0")) == (ids, ids[::2], ids[:2], [])
-    for query in ("runs=asleep", "runs=failed&limit=0", "runs=failed&limit=501", "runs=failed&limit=x"):
-        assert site.status("GET", f"/api/events?{query}") == 400
-    assert site.data("run", run="no such\0run") is None
-
-
-async def test_a_dead_letter_shows_its_traceback_and_can_be_retried_or_dropped_once(cache_url, site, client, app):
+async def test_a_schedule_has_the_state_of_its_last_run_until_that_is_deleted(cache_url, site, client, app):
+    passes = SchedulePass([Schedule("hourly", Every(3_600), lambda occasion: Step("a", fails=1))])
+    decisions = [passes.run(client, client.now() - timedelta(hours=hours))[0] for hours in (5, 4, 3)]
+    assert [each.outcome for each in decisions] == ["seeded", "dispatched", "previous_run_in_flight"]
     async with worker_on(cache_url, app.step) as queue:
-        for name in ("first", "second"):
-            await ended(await queue.enqueue(root(name).after(job("bad", fails=1))))
-    second, first = site.data("runs", runs="failed")
-    assert (first["name"], first["error"]["name"]) == ("first", "bad")
-    assert "raise BoomError(label)" in first["error"]["traceback"]
-
-    assert (site.act("retry", first["id"]), site.act("drop", second["id"])) == ((204, None), (204, None))
-    assert (client.dead_letters(), client.info(first["id"]).status) == ([], JobStatus.STORED)
-    site.data("runs", lambda runs: runs == [], runs="failed")
-    status, reason = site.act("drop", first["id"])
-    assert status == 409 and "only a dead letter" in reason
-    assert site.act("retry", second["id"])[0] == 404
+        await queue.join()
+    (schedule,) = site.data("schedules")
+    assert (schedule["last_run"]["id"], schedule["last_run"]["state"]) == (decisions[1].run_id, "failed")
+    assert schedule["overdue"] > 3_600
+    client.drop(decisions[1].run_id)
+    assert site.data("schedules", lambda found: found[0]["last_run"] is None)[0]["last_run_id"]
 
 
-def test_a_run_says_what_its_jobs_wait_for_until_it_is_cancelled(site, client):
-    run_id = client.enqueue(root("r").after(DataJob(Orphan())))
-    assert [box["waits_for"] for box in site.data("run", run=run_id)["boxes"]] == [["dependency"], ["worker"]]
-    assert (site.status("GET", f"/api/runs/{run_id}/cancel"), site.act("result", run_id)[0]) == (404, 404)
-    assert site.act("cancel", run_id) == (204, None)
-    assert site.data("run", lambda run: run["status"] == "cancelled", run=run_id)["counts"] == {"cancelled": 2}
-    assert site.act("cancel", run_id) == (409, f"run {run_id} has already ended")
+def test_a_lane_with_a_backlog_names_the_run_ahead(site, client):
+    head = client.enqueue(root("head"), lane="x", delay=NEVER)
+    client.enqueue_many([Step("a"), root("b").after(job("c"))], lane="x")
+    client.enqueue(Step("alone"), lane="y")
+    (lane,) = site.data("lanes")
+    assert (lane["head"]["id"], lane["head"]["wait"]["obstacle"], lane["behind"]) == (head, "delay", 2)
+
+
+def test_a_file_that_is_deleted_or_replaced_is_not_shown_as_live(tmp_path):
+    url = f"sqlite:///{tmp_path / 'jobs.db'}"
+
+    def make(queue):
+        with Client(url, queue) as client:
+            return client.enqueue(Orphan())
+
+    make("old")
+    with serving(Dashboard(url, without_token=True)) as site:
+        assert [queue["name"] for queue in site.data("overview")["queues"]] == ["old"]
+        for file in tmp_path.glob("jobs.db*"):
+            file.unlink(missing_ok=True)
+        site.event("overview", lambda message: "there is no store" in message.get("trouble", ""))
+        run_id = make("new")
+        site.data("overview", lambda data: [queue["name"] for queue in data["queues"]] == ["new"])
+        assert site.data("run", id=run_id)["queue"] == "new"
 
 
 def test_an_outage_is_reported_and_passes(site, line, client):

@@ -1,5 +1,6 @@
 """When a store of format 1 is migrated, when it is left alone, and what survives."""
 
+import functools
 import json
 import logging
 import subprocess
@@ -21,6 +22,8 @@ from tplqueue import CacheError, CacheUnavailable, Client, Kernel
 from tplqueue_adapters.caches.postgres import PostgresCache
 from tplqueue_adapters.cli._app import app as command
 from tplqueue_adapters.dashboard._fleet import Fleet
+from tplqueue_adapters.dashboard._lists import Lists
+from tplqueue_adapters.dashboard._run import RunReader
 from tplqueue_adapters.observers._gauges import StoredGauges
 
 
@@ -65,7 +68,8 @@ def test_commands_that_only_read_change_nothing_and_name_the_command(url):
 def test_the_dashboard_and_the_gauges_change_nothing_and_name_the_command(url, caplog):
     with closing(Kernel().cache(url)) as cache:
         fleet = Fleet(cache, Kernel())
-        for read in (fleet.overview, fleet.chart, lambda: fleet.run("0" * 32), lambda: fleet.runs("failed", "", 1)):
+        run = functools.partial(RunReader(fleet.client, show_data=True).run, "0" * 32, None)
+        for read in (fleet.overview, fleet.chart, fleet.schedules, fleet.lanes, run, lambda: Lists(fleet).count(())):
             with pytest.raises(CacheError, match="`tplqueue migrate`"):
                 read()
         with caplog.at_level(logging.WARNING), closing(StoredGauges(Client(cache))) as gauges:

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from typing import Any
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -13,22 +13,24 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.types import Receive, Scope, Send
 
-from tplqueue import CacheError, Kernel, RunNotFound
+from tplqueue import Kernel
 from tplqueue.contracts import Cache, unknown
+from tplqueue_adapters.dashboard._actions import Actions
 from tplqueue_adapters.dashboard._feed import PAUSE, Feed, Topic
 from tplqueue_adapters.dashboard._files import PageFiles
-from tplqueue_adapters.dashboard._fleet import MOST_LISTED, Fleet
+from tplqueue_adapters.dashboard._filters import filter_in, number_in
+from tplqueue_adapters.dashboard._fleet import Fleet
 from tplqueue_adapters.dashboard._guard import Guard, Rules
-
-_STATES = ("running", "waiting", "succeeded", "failed", "cancelled")
-_ACTIONS = ("retry", "drop", "cancel")
+from tplqueue_adapters.dashboard._lists import Lists
+from tplqueue_adapters.dashboard._run import RunReader
 
 
 class Dashboard:
-    """An ASGI application that shows every queue of a cache, and retries, drops and cancels its runs.
+    """An ASGI application that shows every queue of a cache, and acts on its queues and runs.
 
     It needs a `token`, or else `without_token=True`. `hosts` are the only names that it answers to; with neither those
-    nor a token, it answers only this machine. It connects on first use, and never creates a store.
+    nor a token, it answers only this machine. It connects on first use, and never creates a store. Payloads and
+    results are shown only with `show_data=True`.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Dashboard:
         token: str | None = None,
         without_token: bool = False,
         hosts: Iterable[str] = (),
+        show_data: bool = False,
         kernel: Kernel | None = None,
     ) -> None:
         self._rules = Rules(token, without_token, hosts)
@@ -45,11 +48,13 @@ class Dashboard:
         self._owns_cache = isinstance(cache, str)
         self._cache = kernel.cache(cache) if isinstance(cache, str) else cache
         self._fleet = Fleet(self._cache, kernel)
+        self._lists = Lists(self._fleet)
+        self._reader = RunReader(self._fleet.client, show_data=show_data)
         self._feed = Feed()
         self._app = Starlette(
             routes=[
                 Route("/api/events", self._events),
-                Route("/api/runs/{id}/{action}", self._act, methods=["POST"]),
+                *Actions(self._fleet, self._feed, self._rules).routes,
                 Mount("/", PageFiles()),
             ],
             middleware=[Middleware(Guard, self._rules)],
@@ -86,40 +91,27 @@ class Dashboard:
 
     async def _events(self, request: Request) -> Response:
         self._rules.admit(request)
-        stream = self._feed.stream(self._topics(request))
+        stream = self._feed.stream(self._topics(request.query_params))
         return StreamingResponse(stream, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
-    def _topics(self, request: Request) -> list[Topic]:
-        query, topic, fleet = request.query_params, self._feed.topic, self._fleet
-        topics = [topic("overview", fleet.overview), topic("chart", fleet.chart)]
-        if "run" in query:
-            topics.append(topic("run", fleet.run, query["run"]))
-        if "runs" in query:
-            if query["runs"] not in _STATES:
-                raise HTTPException(400, unknown("state", query["runs"], _STATES))
-            if (limit := query.get("limit", "50")) not in map(str, range(1, MOST_LISTED + 1)):
-                raise HTTPException(400, f"limit must be a whole number from 1 to {MOST_LISTED}")
-            topics.append(topic("runs", fleet.runs, query["runs"], query.get("queue", ""), int(limit)))
-        return topics
-
-    async def _act(self, request: Request) -> Response:
-        self._rules.admit(request)
-        run_id, action = request.path_params["id"], request.path_params["action"]
-        if action not in _ACTIONS:
-            raise HTTPException(404, unknown("action", action, _ACTIONS))
-        try:
-            answer = await run_in_threadpool(getattr(self._fleet.client, action), run_id)
-        except RunNotFound as error:
-            raise HTTPException(404, str(error)) from None
-        except ValueError as error:
-            raise HTTPException(409, str(error)) from None
-        except CacheError as error:
-            raise HTTPException(503, str(error)) from None
-        finally:
-            self._feed.outdate()
-        if answer is False:
-            raise HTTPException(409, f"run {run_id} has already ended")
-        return Response(status_code=204)
+    def _topics(self, query: Mapping[str, str]) -> list[Topic]:
+        """Return what every page needs, and the topics that `show` names."""
+        fleet, lists, where = self._fleet, self._lists, filter_in(query)
+        offered: dict[str, tuple[Callable[..., object], *tuple[Any, ...]]] = {
+            "overview": (fleet.overview,),
+            "chart": (fleet.chart,),
+            "schedules": (fleet.schedules,),
+            "lanes": (fleet.lanes,),
+            "runs": (lists.runs, where, query.get("after"), query.get("order") == "oldest"),
+            "count": (lists.count, where),
+            "causes": (lists.causes, where),
+            "search": (lists.search, query.get("text", "")),
+            "run": (self._reader.run, query.get("id", ""), number_in(query, "job")),
+        }
+        names = dict.fromkeys(["overview", "chart", *query.get("show", "").split()])
+        for name in names.keys() - offered.keys():
+            raise HTTPException(400, unknown("topic", name, offered))
+        return [self._feed.topic(name, *offered[name]) for name in names]
 
 
 async def _refusal(_: Request, error: Exception) -> Response:

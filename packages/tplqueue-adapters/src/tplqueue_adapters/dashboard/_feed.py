@@ -7,6 +7,10 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from datetime import datetime
+from typing import Any
+
+import attrs
+from starlette.exceptions import HTTPException
 
 from tplqueue import CacheError
 
@@ -21,8 +25,12 @@ _TICK = 0.05
 log = logging.getLogger("tplqueue.dashboard")
 
 
+def _plain(value: Any) -> object:
+    return value.timestamp() if isinstance(value, datetime) else attrs.asdict(value, recurse=False)
+
+
 def _event(name: str, **fields: object) -> str:
-    return f"event: {name}\ndata: {json.dumps(fields, default=datetime.timestamp, separators=(',', ':'))}\n\n"
+    return f"event: {name}\ndata: {json.dumps(fields, default=_plain, separators=(',', ':'))}\n\n"
 
 
 class Topic:
@@ -56,6 +64,8 @@ class Topic:
             pause = min(max(PAUSE, (time.monotonic() - began) * _REST), _LONGEST_PAUSE)
         except CacheError as error:
             self._event = _event(self._name, trouble=f"The cache cannot be read: {error}")
+        except HTTPException as error:
+            self._event = _event(self._name, trouble=f"This address cannot be shown: {error.detail}")
         except Exception:  # its text is not shown, since only a CacheError is sure to hold no password
             log.exception("the dashboard could not read its %s", self._name)
             self._event = _event(self._name, trouble="The dashboard has met a fault; see its log.")

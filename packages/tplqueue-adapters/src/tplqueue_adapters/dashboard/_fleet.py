@@ -1,4 +1,4 @@
-"""What the pages show, read through one client for each queue. Every call blocks."""
+"""What the pages show of whole queues, read through one client for each. Every call blocks."""
 
 import contextlib
 import functools
@@ -7,42 +7,42 @@ from typing import Any
 
 import attrs
 
-from tplqueue import Client, Failure, Kernel, RunNotFound, RunSummary
+from tplqueue import Client, Kernel, RunNotFound
 from tplqueue.contracts import Cache
 from tplqueue_adapters.caches import without_migrating
-from tplqueue_adapters.dashboard._graph import draw
+from tplqueue_adapters.dashboard._filters import Filter
 from tplqueue_adapters.dashboard._history import History
-from tplqueue_adapters.schedules import read_schedules
+from tplqueue_adapters.schedules import ScheduleState, read_schedules
 
-MOST_LISTED = 500
-_MOST_ERRORS = 20
-_TRACEBACK_IN_LIST = 4_000
+_OVERDUE = 60
+_OLDEST_WAITING = 200
+_MOST_LANES = 10
 
 
 class Fleet:
     """Every queue of one cache."""
 
     def __init__(self, cache: Cache, kernel: Kernel) -> None:
-        self._name = repr(cache)
-        self._client_of = functools.cache(functools.partial(Client, cache, kernel=kernel, create=False))
-        self.client = self._client_of("default")
-        """For calls that take a run's id, or that are about no one queue."""
+        self._cache = cache
+        self.client_of = functools.lru_cache(1_000)(functools.partial(Client, cache, kernel=kernel, create=False))
+        self.client = self.client_of("default")
+        """For calls that take a run's id or a filter, or that are about no one queue."""
         self._history = History()
-        # A dead letter never changes. If it is retried and fails again, it has ended at another time.
-        self._cause = functools.lru_cache(2 * MOST_LISTED)(self._read_cause)
 
-    def _clients(self, only: str = "") -> list[Client]:
-        return [self._client_of(name) for name in self.client.queues() if only in ("", name)]
+    def _clients(self) -> list[Client]:
+        return [self.client_of(name) for name in self.client.queues()]
+
+    def where(self, given: Filter) -> dict[str, Any]:
+        """Return a filter as a client takes it."""
+        where = dict(given)
+        return where if "queues" in where else where | {"queues": self.client.queues()}
 
     @without_migrating()
     def overview(self) -> dict[str, object]:
-        """Return each queue's counts, workers and schedules."""
-        queues = [
-            attrs.asdict(client.statistics())
-            | {"name": client.queue, "schedules": [attrs.asdict(state) for state in read_schedules(client)]}
-            for client in self._clients()
-        ]
-        return {"cache": self._name, "now": self.client.now(), "queues": queues}
+        """Return each queue's counts, workers, pauses and limits."""
+        self._cache.open(create=False)  # or SQLite would go on reading a file that has been deleted or replaced
+        queues = [attrs.asdict(client.statistics()) | {"name": client.queue} for client in self._clients()]
+        return {"cache": repr(self._cache), "now": self.client.now(), "queues": queues}
 
     @without_migrating()
     def chart(self) -> dict[str, object]:
@@ -50,48 +50,37 @@ class Fleet:
         now = self.client.now().timestamp()
         return self._history.update(self._clients(), now)
 
-    def _runs(self, state: Any, queue: str, limit: int) -> list[RunSummary]:
-        runs = [run for client in self._clients(queue) for run in client.runs(state, limit)]
-        runs.sort(key=lambda run: -run.finished_at.timestamp() if run.finished_at else run.enqueued_at.timestamp())
-        return runs[:limit]
+    @without_migrating()
+    def schedules(self) -> list[dict[str, object]]:
+        """List the schedules, each with its last run if that is still stored."""
+        now = self.client.now()
+        return [_schedule(client, state, now) for client in self._clients() for state in read_schedules(client)]
 
     @without_migrating()
-    def runs(self, state: str, queue: str, limit: int) -> list[dict[str, object]]:
-        """List the runs in one state, of one queue or of all. A dead letter comes with its first error."""
-        listed = []
-        for run in self._runs(state, queue, limit):
-            with contextlib.suppress(RunNotFound):  # dropped just now
-                cause = self._cause(run.id, run.finished_at) if state == "failed" else {}
-                listed.append(attrs.asdict(run) | cause)
-        return listed
-
-    def _read_cause(self, run_id: str, _: datetime | None) -> dict[str, object]:
-        errors = self.client.info(run_id).errors
-        if not errors:  # retried just now
-            return {}
-        error = _error(errors[0])
-        if len(error["traceback"]) > _TRACEBACK_IN_LIST:
-            error["traceback"] = "…" + error["traceback"][-_TRACEBACK_IN_LIST:]
-        return {"error": error}
-
-    @without_migrating()
-    def run(self, run_id: str) -> dict[str, object] | None:
-        """Describe a run and its graph, if it exists."""
-        try:
-            run, jobs = self.client.info(run_id), self.client.jobs(run_id, outline=True)
-        except RunNotFound:
-            return None
-        fields = ("id", "queue", "name", "status", "counts", "lane", "priority", "key", "enqueued_at", "finished_at")
-        final = {failure.job_id: failure for failure in run.errors}
-        errors = [_error(failure) | {"final": True} for failure in list(final.values())[:_MOST_ERRORS]]
-        errors += [_error(job.error) for job in jobs if job.error and not job.status.finished]
-        return {name: getattr(run, name) for name in fields} | {
-            "boxes": draw(run, jobs),
-            "listed": len(jobs),
-            "errors": errors[:_MOST_ERRORS],
-        }
+    def lanes(self) -> list[dict[str, object]]:
+        """List the lanes in which runs have waited longest for their turn, each with the run that they wait behind."""
+        lanes = []
+        for client in self._clients():
+            firsts: dict[str, datetime] = {}
+            for run in client.find(_OLDEST_WAITING, oldest_first=True, state="waiting").runs:
+                if run.wait and run.wait.behind:
+                    firsts.setdefault(run.wait.behind, run.enqueued_at)
+            for head_id, since in list(firsts.items())[:_MOST_LANES]:
+                if head := _brief(client, head_id):
+                    behind = client.count(lane=head["lane"], state="unfinished") - (head["finished_at"] is None)
+                    lanes.append({"queue": client.queue, "head": head, "behind": behind, "since": since})
+        return lanes
 
 
-def _error(failure: Failure) -> dict[str, Any]:
-    traceback = getattr(failure.error, "traceback", "")
-    return {"job_id": failure.job_id, "name": failure.name, "summary": str(failure.error), "traceback": traceback}
+def _schedule(client: Client, state: ScheduleState, now: datetime) -> dict[str, object]:
+    late = (now - (state.next_occasion or now)).total_seconds()
+    last_run = state.last_run_id and _brief(client, state.last_run_id)
+    return attrs.asdict(state) | {"queue": client.queue, "overdue": late > _OVERDUE and late, "last_run": last_run}
+
+
+def _brief(client: Client, run_id: str) -> dict[str, Any] | None:
+    with contextlib.suppress(RunNotFound):
+        run = client.info(run_id)
+        fields = ("id", "name", "state", "wait", "cause", "cancel_reason", "lane", "enqueued_at", "finished_at")
+        return {name: getattr(run, name) for name in fields}
+    return None

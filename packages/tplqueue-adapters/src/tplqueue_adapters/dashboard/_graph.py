@@ -26,10 +26,13 @@ def draw(run: RunInfo, jobs: Sequence[JobInfo]) -> list[dict[str, Any]]:
         fan = (job.payload_id, depths[job.id])
         return fan if fans[fan] > _WIDEST_FAN else job.id
 
-    groups = _grouped(jobs, by_fan)
+    groups, sampled = _grouped(jobs, by_fan), len(jobs) < sum(run.counts.values())
+    if len(groups) > _MOST_BOXES and not sampled:
+        depths = _stretches(jobs)
+        groups = _grouped(jobs, lambda job: (job.payload_id, depths[job.id]))
     counts: list[Mapping[JobStatus, int]] = [Counter(job.status for job in group) for group in groups]
     payload_ids = [group[0].payload_id for group in groups]
-    if len(groups) > _MOST_BOXES or len(jobs) < sum(run.counts.values()):
+    if len(groups) > _MOST_BOXES or sampled:
         listed = {group[0].payload_id: group for group in _grouped(jobs[1:], lambda job: job.payload_id)}
         rest = {payload_id: Counter(tally) for payload_id, tally in run.payloads.items()}
         rest[root.payload_id] -= Counter([_counted_as(root, rest[root.payload_id])])
@@ -48,7 +51,7 @@ def draw(run: RunInfo, jobs: Sequence[JobInfo]) -> list[dict[str, Any]]:
         )
         for place, group in enumerate(groups)
     }
-    ranks = _ranks(inputs)
+    ranks = _ranks(inputs | {0: range(1, len(groups))})  # even a box with no arrow onwards comes before the root
     keys = [
         f"{group[0].id if group else ''}:{payload_id}" for group, payload_id in zip(groups, payload_ids, strict=True)
     ]
@@ -56,12 +59,11 @@ def draw(run: RunInfo, jobs: Sequence[JobInfo]) -> list[dict[str, Any]]:
         {
             "key": keys[place],
             "payload_id": payload_ids[place],
-            "rank": ranks[place] or (max(ranks.values()) + 1 if place else 0),  # no listed job leads on from it
+            "rank": ranks[place],
             "inputs": [keys[other] for other in inputs[place]],
             "counts": counts[place],
-            "waits_for": [reason for reason, _ in Counter(filter(None, (j.waits_for for j in group))).most_common()],
-            "limit": next((job.limit for job in group if job.limit), None),
-            "jobs": [_member(job) for job in sorted(group, key=_notability)[:_MOST_MEMBERS]],
+            "wait": next((job.wait for job in sorted(group, key=notability) if job.wait), None),
+            "jobs": [member(job) for job in sorted(group, key=notability)[:_MOST_MEMBERS]],
         }
         for place, group in enumerate(groups)
     ]
@@ -73,12 +75,18 @@ def _counted_as(root: JobInfo, tally: Counter[JobStatus]) -> JobStatus:
     return next(status for status in likeliest if tally[status])
 
 
-def _ranks(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, int]:
+def _ranks(inputs: Mapping[Any, Sequence[Any]], step: Callable[[Any, Any], int] = lambda _, __: 1) -> dict[Any, int]:
     ranks = dict.fromkeys(inputs, 0)
     for node in reversed(list(graphlib.TopologicalSorter(inputs).static_order())):
         for other in inputs[node]:
-            ranks[other] = max(ranks[other], ranks[node] + 1)
+            ranks[other] = max(ranks[other], ranks[node] + step(node, other))
     return ranks
+
+
+def _stretches(jobs: Sequence[JobInfo]) -> dict[str, int]:
+    """Count how often the payload id changes on each job's way to the root, which is a stretch by itself."""
+    kinds = {job.id: job.payload_id for job in jobs[1:]}
+    return _ranks({job.id: job.dependencies for job in jobs}, lambda job, other: kinds.get(job) != kinds[other])
 
 
 def _grouped(jobs: Sequence[JobInfo], key: Callable[[JobInfo], Hashable]) -> list[list[JobInfo]]:
@@ -88,11 +96,25 @@ def _grouped(jobs: Sequence[JobInfo], key: Callable[[JobInfo], Hashable]) -> lis
     return list(groups.values())
 
 
-def _notability(job: JobInfo) -> int:
-    return _NOTABLE_FIRST.index(job.status) if job.status in _NOTABLE_FIRST else len(_NOTABLE_FIRST)
+def notability(job: JobInfo) -> tuple[int, bool]:
+    """Sort first what has failed or runs, and last among the waiting what only waits for other jobs."""
+    place = _NOTABLE_FIRST.index(job.status) if job.status in _NOTABLE_FIRST else len(_NOTABLE_FIRST)
+    return place, job.waits_for == "dependency"
 
 
-def _member(job: JobInfo) -> dict[str, object]:
-    fields = ("id", "name", "status", "attempts", "waits_for", "limit", "due_at", "started_at", "finished_at")
+def member(job: JobInfo) -> dict[str, object]:
+    """Return a job as the page takes it."""
+    fields = (
+        "id",
+        "number",
+        "name",
+        "payload_id",
+        "status",
+        "attempts",
+        "snoozes",
+        "wait",
+        "started_at",
+        "finished_at",
+    )
     progress = job.progress and {"done": job.progress.done, "total": job.progress.total}
     return {name: getattr(job, name) for name in fields} | {"progress": progress}

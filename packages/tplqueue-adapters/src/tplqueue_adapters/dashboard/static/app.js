@@ -1,41 +1,24 @@
-// Routes, the frame around each page, and what clicks do.
+// The frame around each page, and what keeps it up to date.
 
-import { h, update } from "./dom.js";
-import { overviewPage, schedulesPage, workersPage } from "./fleet-pages.js";
-import { badge, href, number, total } from "./parts.js";
-import { deadPage, limitIn, loading, runPage, runsPage, stateIn } from "./run-pages.js";
-import { act, follow, hasToken, setToken } from "./server.js";
-
-const list = (state, query) => ({ runs: state, queue: query.queue ?? "", limit: limitIn(query) });
-const PAGES = new Map([
-  ["", { title: "Overview", draw: overviewPage }],
-  ["runs", { title: "Runs", draw: runsPage, topics: (query) => list(stateIn(query), query) }],
-  ["dead", { title: "Dead letters", draw: deadPage, topics: (query) => list("failed", query) }],
-  ["workers", { title: "Workers", draw: workersPage }],
-  ["schedules", { title: "Schedules", draw: schedulesPage }],
-  ["run", { title: "Run", draw: runPage, topics: (query) => ({ run: query.id ?? "" }), under: "runs" }],
-]);
-const ACTIONS = {
-  retry: { done: "Retrying" },
-  drop: { done: "Dropped", warning: "Its jobs and errors are deleted for good." },
-  cancel: {
-    done: "Cancelled",
-    warning: "Its running jobs are told to stop, and the rest never start. It cannot be retried.",
-  },
-};
+import { closeDialog, isPending, perform } from "./actions.js";
+import { h, update, visible } from "./dom.js";
+import { addFilters } from "./filters.js";
+import { badge, href, loading, number, total } from "./parts.js";
+import { arrive, holdRows, revealBox, settle, steadied } from "./place.js";
+import { PAGES } from "./routes.js";
+import { follow, hasToken, setToken } from "./server.js";
 
 const $ = (id) => document.getElementById(id);
-const view = { name: "", query: {}, troubles: {}, locked: false };
-const held = { runs: undefined, until: 0 }; // a list stands still while the pointer aims at one of its rows
+const view = { name: "", query: {}, data: {}, troubles: {}, locked: false };
 let following = new AbortController();
 let clockOffset = 0;
-let noticeTimer;
 
 function frame(trouble) {
-  const dead = total(view.overview?.queues ?? [], "dead_letters");
+  const { overview } = view.data;
+  const dead = total(overview?.queues ?? [], "dead_letters");
   const current = PAGES.get(view.name).under ?? view.name;
   const links = [...PAGES]
-    .filter(([, page]) => !page.under)
+    .filter(([, page]) => page.under === undefined)
     .map(([name, { title }]) =>
       h(
         "a",
@@ -44,17 +27,21 @@ function frame(trouble) {
         name === "dead" && dead > 0 && h("span.pill", number(dead)),
       ),
     );
+  const hint = "Find a run by id, key or lane";
+  const box = h("input", { type: "search", name: "text", required: "", placeholder: hint, "aria-label": hint });
   return [
     h("a.brand", { href: href("") }, h("img", { src: "icon.svg", alt: "" }), "tplqueue"),
     !view.locked && h("nav", { "aria-label": "Pages" }, links),
-    view.overview && h("span.cache.quiet", { title: view.overview.cache }, view.overview.cache),
-    view.overview && (trouble ? badge("warning", "Not live") : h("span.live", "Live")),
+    overview && h("form.search", { role: "search", "data-form": "search" }, box),
+    overview && h("span.cache.quiet", { title: overview.cache }, overview.cache),
+    overview && (trouble ? badge("warning", "Not live") : h("span.live", "Live")),
   ];
 }
 
 const tokenForm = () =>
   h(
     "form.card.unlock",
+    { "data-form": "token" },
     h("h1", "This dashboard needs its token"),
     h(
       "label",
@@ -67,50 +54,49 @@ const tokenForm = () =>
 
 function render() {
   const page = PAGES.get(view.name);
+  const { data, query, selected } = view;
   const [trouble] = Object.values(view.troubles).filter(Boolean);
   const main = $("page");
-  const shown = { ...view, now: performance.now() / 1000 + clockOffset, room: main.clientWidth - 42 };
-  document.title = `${view.run?.name ?? page.title} · tplqueue`;
+  // With no news the clock stands still, or old data would seem to tell of ever longer waits.
+  const now = trouble ? data.overview?.now : performance.now() / 1000 + clockOffset;
+  const shown = { ...data, runs: steadied(data.runs), query, selected, now, room: main.clientWidth - 42 };
+  document.title = `${visible(data.run?.name ?? page.title)} · tplqueue`;
   update($("top"), frame(trouble));
-  update(
-    $("trouble"),
-    trouble &&
-      h(
-        "p",
-        h("strong", trouble),
-        h("span", `Trying again.${view.overview ? " What you see may be out of date." : ""}`),
-      ),
-  );
+  const advice = `Trying again.${data.overview ? " What you see may be out of date." : ""}`;
+  update($("trouble"), trouble && h("p", h("strong", trouble), h("span", advice)));
   main.classList.toggle("stale", Boolean(trouble));
-  const body = view.locked ? tokenForm() : view.overview ? page.draw(shown) : !trouble && loading();
-  update(main, h("div.page", { "data-key": href(view.name, { id: view.query.id }) }, body));
+  const body = view.locked ? tokenForm() : data.overview ? page.draw(shown) : !trouble && loading();
+  update(main, h("div.page", { "data-key": href(view.name, { id: query.id }) }, body));
   for (const picker of main.querySelectorAll("select")) {
-    if (picker !== document.activeElement) picker.value = view.query.queue ?? "";
+    if (picker !== document.activeElement) picker.value = query.queue ?? "";
   }
+  for (const button of main.querySelectorAll("[data-order]")) button.disabled = isPending(button.dataset.order);
+  revealBox(main.querySelector(".graph"));
+  if (data.overview && page.show.every((topic) => topic in data)) settle();
 }
 
 function connect() {
   following.abort();
   following = new AbortController();
   if (document.hidden) return; // a browser allows only six connections to a server, over all its tabs
-  follow(PAGES.get(view.name).topics?.(view.query) ?? {}, following.signal, {
+  const page = PAGES.get(view.name);
+  follow({ ...page.ask?.(view.query), show: page.show.join(" ") }, following.signal, {
     onEvent(name, message) {
-      if (name === "overview" && message.data && message.data.now !== view.overview?.now) {
+      if (name === "overview" && message.data && message.data.now !== view.data.overview?.now) {
         const offset = message.data.now - performance.now() / 1000;
         if (offset > clockOffset || offset < clockOffset - 15) clockOffset = offset; // a message is always a little old
       }
-      if ("data" in message) (name === "runs" ? held : view)[name] = message.data;
-      if (!view.runs || performance.now() > held.until) view.runs = held.runs;
+      if ("data" in message) view.data[name] = message.data;
       Object.assign(view.troubles, { server: null, [name]: message.trouble });
       view.locked = false;
       render();
     },
-    onLost(reason) {
-      view.troubles = { server: `The dashboard's server is out of reach: ${reason}.` };
+    onLost(trouble) {
+      view.troubles = { server: trouble };
       render();
     },
     onLocked() {
-      Object.assign(view, { locked: true, overview: undefined, troubles: {} });
+      Object.assign(view, { locked: true, data: {}, troubles: {} });
       render();
       document.querySelector("input").select();
     },
@@ -120,9 +106,10 @@ function connect() {
 function navigate() {
   const [, name, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
   const moved = name !== view.name;
-  Object.assign(view, { run: undefined, runs: undefined, selected: undefined });
-  held.runs = undefined;
-  Object.assign(view.troubles, { run: null, runs: null });
+  const shared = ({ overview, chart, server }) => ({ overview, chart, server });
+  arrive();
+  closeDialog();
+  Object.assign(view, { data: shared(view.data), troubles: shared(view.troubles), selected: undefined });
   view.name = PAGES.has(name) ? name : "";
   view.query = Object.fromEntries(new URLSearchParams(query));
   render();
@@ -130,54 +117,41 @@ function navigate() {
   if (moved) $("page").focus({ preventScroll: true });
 }
 
-function confirmed(question, warning, label) {
-  const dialog = $("confirm");
-  [$("question").textContent, $("consequence").textContent, $("yes").textContent] = [question, warning, label];
-  dialog.returnValue = "no";
-  dialog.showModal();
-  return new Promise((resolve) =>
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }),
-  );
+/** Choose a box or a job of the run that is shown. That is no new page, so it adds nothing for Back to undo. */
+function select({ box, job }) {
+  view.selected = box;
+  if (job) {
+    view.query.job = job;
+    history.replaceState(history.state, "", href(view.name, view.query));
+    connect();
+  }
+  render();
+  if (!box) $("job").scrollIntoView({ block: "nearest" });
 }
 
-async function perform(label, { action, id, name }) {
-  const { done, warning } = ACTIONS[action];
-  if (warning && !(await confirmed(`${label} ${name}?`, warning, `${label} the run`))) return;
-  let notice;
-  try {
-    await act(action, id);
-    held.until = 0;
-    notice = [
-      badge("succeeded", `${done} ${name}`),
-      action !== "drop" && h("a", { href: href("run", { id }) }, "View"),
-    ];
-  } catch (error) {
-    notice = badge("failed", `Could not ${action} ${name}: ${error.message}`);
-  }
-  update($("notice"), h("p", notice));
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => update($("notice"), []), 8000);
-}
+const FORMS = {
+  token(form) {
+    setToken(form.elements.token.value);
+    connect();
+  },
+  search: (form) => (location.hash = href("search", { text: form.elements.text.value })),
+  filter: (form) => (location.hash = href(view.name, addFilters(view.query, form))),
+};
 
 $("page").addEventListener("click", ({ target, detail }) => {
-  const button = target.closest("button");
+  const { order, box, job } = target.closest("button")?.dataset ?? {};
   // The second half of a double click could land on the row that has moved up.
-  if (button?.dataset.action && detail < 2) perform(button.textContent, { ...button.dataset });
-  if (button?.dataset.box) {
-    view.selected = button.dataset.box;
-    render();
-  }
+  if (order && detail < 2) perform(order, render);
+  if (box || job) select({ box, job });
 });
-$("page").addEventListener("pointermove", ({ target }) => {
-  if (target.closest(".card")) held.until = performance.now() + 2000;
-});
+$("page").addEventListener("pointermove", ({ target }) => target.closest(".card") && holdRows());
 $("page").addEventListener("change", ({ target }) => {
-  if (target.matches("select")) location.hash = href(view.name, { ...view.query, queue: target.value });
+  if (target.matches("select")) location.hash = href(view.name, { ...view.query, queue: target.value, after: null });
 });
-$("page").addEventListener("submit", (event) => {
-  event.preventDefault();
-  setToken(event.target.elements.token.value);
-  connect();
+addEventListener("submit", (event) => {
+  const submit = FORMS[event.target.dataset.form];
+  if (submit) event.preventDefault();
+  submit?.(event.target);
 });
 addEventListener("hashchange", navigate);
 addEventListener("resize", render);

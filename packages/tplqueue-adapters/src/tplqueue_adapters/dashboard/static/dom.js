@@ -1,6 +1,19 @@
 // Builds elements, and updates a page in place. A string is always text here, never markup.
 
 const SVG_TAGS = new Set(["svg", "path"]);
+const SHOWN_ATTRIBUTES = new Set(["title", "aria-label"]);
+// What is invisible, or turns the text around it. The two joiners are left, since scripts and emoji need them.
+const CONTROLS = /(?![\u200c\u200d])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
+const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+function escaped(character) {
+  const code = character.codePointAt(0).toString(16);
+  return ESCAPES[character] ?? (code.length > 4 ? `\\u{${code}}` : `\\u${code.padStart(4, "0")}`);
+}
+
+/** Write control characters as escapes, but for those in `kept`. */
+export const visible = (text, kept = "") =>
+  text.replace(CONTROLS, (found) => (kept.includes(found) ? found : escaped(found)));
 
 /** `h("a.link.quiet", {href}, ...children)`. The attributes are optional, and empty children are left out. */
 export function h(selector, ...children) {
@@ -11,10 +24,11 @@ export function h(selector, ...children) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
   if (children[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(children.shift())) {
-      if (value != null && value !== false) set(element, name, value);
+      if (value != null && value !== false) set(element, name, SHOWN_ATTRIBUTES.has(name) ? visible(value) : value);
     }
   }
-  element.append(...present(children));
+  const kept = tag === "pre" ? "\n\t" : "";
+  element.append(...present(children).map((child) => (typeof child === "string" ? visible(child, kept) : child)));
   return element;
 }
 

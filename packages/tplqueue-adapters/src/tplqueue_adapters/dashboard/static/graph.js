@@ -2,7 +2,8 @@
 // On a phone the boxes stand in one column, with the arrows beside it.
 
 import { h } from "./dom.js";
-import { badge, bar, duration, number, obstacle, stateName, stateOf, sum, took } from "./parts.js";
+import { badge, bar, capital, duration, number, stateName, stateOf, sum, took } from "./parts.js";
+import { waitsFor } from "./states.js";
 
 const HEIGHT = 78;
 const GAP = 14;
@@ -13,17 +14,12 @@ const PHONE = 480;
 const LOUDEST_FIRST = ["failed", "running", "requeued", "stored", "cancelled", "skipped", "succeeded"];
 
 export const sizeOf = (box) => sum(Object.values(box.counts));
-export const statusOf = (box) => LOUDEST_FIRST.find((status) => box.counts[status]);
-export const loudest = (boxes) => LOUDEST_FIRST.flatMap((status) => boxes.filter((box) => statusOf(box) === status))[0];
+const statusOf = (box) => LOUDEST_FIRST.find((status) => box.counts[status]);
 
 /** One line on what a job is doing, or what it waits for. */
 export function doing(job, now) {
-  if (job.waits_for === "delay" && job.due_at) {
-    return `${job.attempts ? `Attempt ${job.attempts + 1}` : "Starts"} in ${duration(job.due_at - now)}`;
-  }
-  if (job.waits_for) {
-    return `Waits for ${job.status === "running" ? "the jobs it returned" : obstacle(job.waits_for, job.limit)}`;
-  }
+  if (job.wait?.obstacle === "dependency" && job.status === "running") return "Waits for the jobs it returned";
+  if (job.wait) return capital(waitsFor(job.wait, now));
   if (job.status === "running") {
     const { done, total } = job.progress ?? {};
     const progress = done == null ? "" : `${number(done)}${total ? ` of ${number(total)}` : " done"}, `;
@@ -47,11 +43,11 @@ function content(box, now) {
     ];
   }
   const done = `${number(box.counts.succeeded ?? 0)} of ${number(sizeOf(box))} succeeded`;
-  const reason = obstacle(box.waits_for[0], box.limit);
+  const line = status === "stored" && box.wait ? capital(waitsFor(box.wait, now)) : done;
   return [
     h("strong", { title: box.payload_id }, h("span.times", `${number(sizeOf(box))} × `), box.payload_id),
     badge(status, `${number(box.counts[status])} ${stateName(status).toLowerCase()}`),
-    h("small", status === "stored" && reason ? `Waits for ${reason}` : done),
+    h("small", { title: line }, line),
     bar(box.counts),
   ];
 }
@@ -131,7 +127,8 @@ export function graph(boxes, selected, now, room) {
   const buttons = layers.flat().map((box) => {
     const [left, top] = corner(box.key);
     const style = `left: ${left}px; top: ${top}px; width: ${width}px; height: ${HEIGHT}px`;
-    const attributes = { "data-key": box.key, "data-box": box.key, "aria-pressed": String(box === selected), style };
+    const names = { "data-key": box.key, "data-box": box.key, "data-job": box.jobs[0]?.number };
+    const attributes = { ...names, "aria-pressed": String(box === selected), style };
     return h(`button.box.${stateOf(statusOf(box))}${sizeOf(box) > 1 ? ".group" : ""}`, attributes, content(box, now));
   });
   const ends = boxes.flatMap((box) => box.inputs.map((key) => [key, box.key]));

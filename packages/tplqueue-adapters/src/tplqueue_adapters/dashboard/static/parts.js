@@ -6,6 +6,10 @@ export const number = (value) => value.toLocaleString("en-US");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const total = (queues, field) => sum(queues.map((queue) => queue[field]));
+export const ofAll = (queues, field) =>
+  queues.flatMap((queue) => queue[field].map((item) => ({ ...item, queue: queue.name })));
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
 
 export function duration(seconds) {
   const s = Math.max(0, Math.floor(seconds));
@@ -37,6 +41,8 @@ const STATES = {
   failed: ["Failed", "M4 4l8 8M12 4l-8 8"],
   skipped: ["Skipped", "M3 4l4 4-4 4M9 4l4 4-4 4"],
   cancelled: ["Cancelled", `${RING}M4 12l8-8`],
+  cancelling: ["Cancelling", `${RING}M4 12l8-8`],
+  paused: ["Paused", "M5.5 3.5v9M10.5 3.5v9"],
   running: ["Running", "M5 3.5v9L12.5 8z"],
   requeued: ["Will retry", "M13 8a5 5 0 1 1-1.7-3.8M12 1.5v3.2H8.8"],
   waiting: ["Waiting", `${RING}M8 5v3.3l2 1.2`],
@@ -51,18 +57,6 @@ export function badge(status, text = stateName(status)) {
   const icon = h("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: STATES[state][1] }));
   return h(`span.badge.${state}`, icon, h("span", text));
 }
-
-export const OBSTACLES = {
-  dependency: "its dependencies",
-  lane: "its turn in the lane",
-  delay: "its delay to end",
-  handler: "a worker with its handler",
-  pause: "a pause to end",
-  limit: "a limit",
-  slot: "a free slot",
-};
-
-export const obstacle = (reason, limit) => (reason === "limit" && limit ? `the limit “${limit}”` : OBSTACLES[reason]);
 
 const inOrder = (counts) =>
   Object.keys(STATES).flatMap((state) =>
@@ -84,18 +78,13 @@ export const bar = (counts) =>
 export const count = (value) => (value ? number(value) : h("span.quiet", "0"));
 
 export function href(page, query = {}) {
-  const text = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
+  const text = String(new URLSearchParams(given(query)));
   return `#/${page}${text && "?"}${text}`;
 }
 
 export const runLink = (run) => h("a.name", { href: href("run", { id: run.id }) }, run.name);
 
-export function action(verb, run, kind = "") {
-  const label = verb[0].toUpperCase() + verb.slice(1);
-  const data = { "data-key": `${verb} ${run.id}`, "data-action": verb, "data-id": run.id, "data-name": run.name };
-  return h(`button${kind}`, { ...data, "aria-label": `${label} ${run.name}` }, label);
-}
-
+export const loading = () => h("div.empty.quiet", "Loading…");
 export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", advice));
 
 /** `columns` maps a heading to its cell. A heading that starts with "#" is for numbers, and one with "_" is hidden. */
@@ -118,14 +107,14 @@ export function table(rows, key, columns) {
     ),
     h(
       "tbody",
-      rows.map((row) => h("tr", { "data-key": key(row) }, cells(row))),
+      rows.map((row) => h(row.gone ? "tr.gone" : "tr", { "data-key": key(row) }, cells(row))),
     ),
   );
 }
 
-export function traceback(error, open = false) {
+export function traceback(error) {
   const text = h("pre", { tabindex: 0 }, error.traceback || "No traceback was stored.");
-  return h("details.traceback", { open: open && "" }, h("summary", h("code", error.summary)), text);
+  return h("details.traceback", h("summary", h("code", error.summary)), text);
 }
 
 export const card = (title, aside, ...body) =>

@@ -14,10 +14,13 @@ async function reasonOf(response) {
   return body.error ?? `the server answered ${response.status} ${response.statusText}`;
 }
 
-/** Retry, drop or cancel a run, or throw the reason why not. */
-export async function act(verb, id) {
-  const response = await fetch(`api/runs/${encodeURIComponent(id)}/${verb}`, { method: "POST", headers: headers() });
-  if (response.status !== 204) throw new Error(await reasonOf(response));
+/** Ask for an action and return its answer, or throw why not. The error is `unsure` if it may have been done. */
+export async function post(path, query = {}) {
+  const options = { method: "POST", headers: headers() };
+  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, options).catch(() => null);
+  if (response?.ok && !response.redirected) return response.status === 204 ? {} : response.json();
+  const error = new Error(response ? await reasonOf(response) : "the dashboard's server does not answer");
+  throw Object.assign(error, { unsure: path !== "count" && (!response || response.status >= 500) });
 }
 
 // Server-sent events are read through fetch, since EventSource cannot send the token as a header.
@@ -49,6 +52,7 @@ export async function follow(topics, signal, { onEvent, onLost, onLocked }) {
       const options = { headers: headers(), signal: AbortSignal.any([signal, silent.signal]) };
       const response = await fetch(`api/events?${new URLSearchParams(topics)}`, options);
       if (response.status === 401) return onLocked();
+      if (response.status === 400) return onLost(`This address cannot be shown: ${await reasonOf(response)}.`);
       if (!response.headers.get("content-type")?.startsWith("text/event-stream"))
         throw new Error(await reasonOf(response));
       await read(response, heard, (name, message) => {
@@ -56,7 +60,8 @@ export async function follow(topics, signal, { onEvent, onLost, onLocked }) {
       });
       await sleep(100);
     } catch (error) {
-      if (!signal.aborted) onLost(error.constructor === Error ? error.message : "it does not answer");
+      const reason = error.constructor === Error ? error.message : "it does not answer";
+      if (!signal.aborted) onLost(`The dashboard's server is out of reach: ${reason}.`);
       await sleep(1000);
     } finally {
       clearTimeout(timer);
