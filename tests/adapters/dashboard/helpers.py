@@ -85,5 +85,5 @@ def serving(app, prefix="", port=0):
             thread.join(PATIENCE)
             assert not thread.is_alive(), "the server did not stop"
             for reader in threading.enumerate():
-                if reader.name == "tplqueue-dashboard":
+                if reader.name == "tplqueue-dashboard" and reader.is_alive():  # another server may be starting one
                     reader.join(PATIENCE)

@@ -31,16 +31,20 @@ def test_with_no_worker_a_run_waits_for_its_delay_and_then_for_a_worker(site, cl
     assert [verdict(site, run_id)[1] for run_id in (over, far, alone)] == ["worker", "delay", "worker"]
 
 
-async def test_a_retry_is_a_wait_and_a_missing_handler_outweighs_a_full_slot(cache_url, site, client, app):
+async def test_a_run_that_waits_for_a_retry_is_waiting_everywhere(cache_url, site, client, app):
+    run_id = client.enqueue(Step("a", fails=1), retry=tries(2, NEVER))
+    async with worker_on(cache_url, app.step):
+        await eventually(lambda: client.jobs(run_id)[0].attempts)
+    assert verdict(site, run_id) == ("waiting", "delay")
+
+
+async def test_a_missing_handler_outweighs_a_full_slot(cache_url, site, client, app):
     gate = app.gate("busy")
+    client.enqueue(Step("busy"))
     async with worker_on(cache_url, app.step, slots=1):
-        retried = client.enqueue(Step("a", fails=1), retry=tries(2, NEVER))
-        await eventually(lambda: client.jobs(retried)[0].attempts)
-        client.enqueue(Step("busy"))
         await gate.reached()
-        both = client.enqueue(root("r").after(job("a"), DataJob(Orphan())))
-        assert await asyncio.to_thread(verdict, site, retried) == ("waiting", "delay")
-        assert await asyncio.to_thread(verdict, site, both) == ("waiting", "handler")
+        run_id = client.enqueue(root("r").after(job("a"), DataJob(Orphan())))
+        assert await asyncio.to_thread(verdict, site, run_id) == ("waiting", "handler")
 
 
 async def test_many_errors_of_one_cause_hide_no_other_and_each_job_has_its_input(cache_url, open_site, app):

@@ -117,8 +117,8 @@ def test_a_snooze_an_expiry_and_a_replacement_are_put_into_words(browser, site, 
     def snooze():
         raise Snooze(3_600)
 
-    crew.app.returns["sleepy"] = snooze
-    client.enqueue(root("sleepy"))
+    crew.app.returns["nap"] = snooze
+    client.enqueue(root("sleepy").after(job("nap")))
     client.enqueue(root("late"), expires=0.001)
     client.enqueue(root("old"), key="k", delay=NEVER)
     client.enqueue(root("new"), key="k", delay=NEVER, if_exists="replace")
@@ -126,10 +126,12 @@ def test_a_snooze_an_expiry_and_a_replacement_are_put_into_words(browser, site, 
     with crew.working():
         browser.find("td", "Waits for its snooze to end, in 5")
         browser.find("td", "It expired before it could start")
-    browser.click("td a", "See that run")
+    browser.click("td a", "old")
+    browser.click(".why a", "See that run")
     browser.find("h1", "new")
-    browser.back()
+    browser.click("#top a", "Runs")
     browser.click("td a", "sleepy")
+    browser.find(".box.snoozed", "nap")
     browser.find(".attempt", "Snoozed")
     browser.click("button", "Wake")
     browser.find(".why", "Waits for a worker")
@@ -137,7 +139,7 @@ def test_a_snooze_an_expiry_and_a_replacement_are_put_into_words(browser, site, 
 
 @on_sqlite
 def test_the_failed_box_of_a_long_chain_is_in_view(browser, site, client, crew):
-    steps = [job(f"step {place}", fails=place == 20) for place in range(30)]
+    steps = [job(f"step {place}", fails=int(place == 20)) for place in range(30)]
     run_id = client.enqueue(root("top").after(functools.reduce(lambda a, b: b.after(a), steps)))
     crew.drain()
     browser.get(f"{site.url}#/run?id={run_id}")

@@ -10,7 +10,7 @@ from tplqueue import JobInfo, JobStatus, RunInfo
 _WIDEST_FAN = 5
 _MOST_BOXES = 80
 _MOST_MEMBERS = 25
-_NOTABLE_FIRST = (JobStatus.FAILED, JobStatus.REQUEUED, JobStatus.RUNNING, JobStatus.STORED)
+_NOTABLE_FIRST = (JobStatus.FAILED, JobStatus.REQUEUED, JobStatus.RUNNING, JobStatus.SNOOZED, JobStatus.STORED)
 
 
 def draw(run: RunInfo, jobs: Sequence[JobInfo]) -> list[dict[str, Any]]:

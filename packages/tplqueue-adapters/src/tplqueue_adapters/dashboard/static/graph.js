@@ -11,7 +11,7 @@ const STRIDE = 44;
 const NARROWEST = 176;
 const WIDEST = 230;
 const PHONE = 480;
-const LOUDEST_FIRST = ["failed", "running", "requeued", "stored", "cancelled", "skipped", "succeeded"];
+const LOUDEST_FIRST = ["failed", "running", "requeued", "snoozed", "stored", "cancelled", "skipped", "succeeded"];
 
 export const sizeOf = (box) => sum(Object.values(box.counts));
 const statusOf = (box) => LOUDEST_FIRST.find((status) => box.counts[status]);

@@ -5,7 +5,6 @@ import { doing } from "./graph.js";
 import { badge, plural, took, traceback, when } from "./parts.js";
 
 const OUTCOMES = {
-  snoozed: ["waiting", "Snoozed"],
   stopped: ["cancelled", "Stopped"],
   lost: ["warning", "Lost: its worker died or fell silent"],
 };

@@ -45,6 +45,7 @@ const STATES = {
   paused: ["Paused", "M5.5 3.5v9M10.5 3.5v9"],
   running: ["Running", "M5 3.5v9L12.5 8z"],
   requeued: ["Will retry", "M13 8a5 5 0 1 1-1.7-3.8M12 1.5v3.2H8.8"],
+  snoozed: ["Snoozed", "M4 4h8l-8 8h8"],
   waiting: ["Waiting", `${RING}M8 5v3.3l2 1.2`],
   warning: ["", "M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1"],
 };

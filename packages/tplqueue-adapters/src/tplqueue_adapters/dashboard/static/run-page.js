@@ -21,6 +21,8 @@ import {
 } from "./parts.js";
 import { laneLink, reason } from "./states.js";
 
+const MOST_ERRORS = 1000; // as many as a client reads of one run
+
 function facts(run, now) {
   const found = {
     Queue: h("a", { href: href("queue", { name: run.queue }) }, run.queue),
@@ -40,7 +42,7 @@ function facts(run, now) {
   );
 }
 
-function errors({ causes: { listed, left_out: leftOut }, state }) {
+function errors({ causes: { listed, left_out: leftOut }, state, counts }) {
   const group = ({ cause, final, count: jobs, error, jobs: some }, place) =>
     h(
       "article.letter",
@@ -57,7 +59,11 @@ function errors({ causes: { listed, left_out: leftOut }, state }) {
         jobs > some.length && h("li.quiet", `and ${number(jobs - some.length)} more`),
       ),
     );
-  const aside = leftOut > 0 && h("span.quiet", `${plural(leftOut, "more cause")} not shown`);
+  const aside = h(
+    "span.quiet",
+    counts.failed > MOST_ERRORS && `From a sample of the ${number(counts.failed)} failed jobs. `,
+    leftOut > 0 && `${plural(leftOut, "more cause")} not shown.`,
+  );
   return listed.length > 0 && card("Errors", aside, listed.map(group));
 }
 
