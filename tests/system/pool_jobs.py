@@ -101,3 +101,13 @@ def keep(value):
 
 def put_in_the_kept_queue(value):
     KEPT[0].put(value)
+
+
+@dataclass
+class SlowToLoad:
+    """Unpickles as slowly as a function whose module is slow to import."""
+
+    seconds: float
+
+    def __reduce__(self):
+        return (time.sleep, (self.seconds,))

@@ -32,7 +32,7 @@ def shared_pool():
 
 @pytest.fixture
 def pool(shared_pool):
-    """A pool whose process is up, so that no timeout is spent on its start."""
+    """A pool whose process is up, so that no test waits for its start."""
     shared_pool.submit(jobs.leak, 0).result()
     return shared_pool
 
@@ -91,6 +91,39 @@ async def test_a_stored_job_that_timed_out_is_killed(pool, cache_url, tmp_path):
         assert alive(announced(tmp_path)) == []
 
 
+async def test_a_timeout_counts_neither_the_wait_for_a_process_nor_its_start_nor_imports(queue):
+    with ProcessPool(1, initializer=time.sleep, initargs=[1.1]) as pool:
+        roots = [JobRoot(bool, jobs.SlowToLoad(1.1), executor=pool, timeout=1), JobRoot(int, executor=pool, timeout=1)]
+        assert [await run for run in [await queue.enqueue(root) for root in roots]] == [False, 0]
+
+
+def test_a_supervisor_neither_kills_nor_charges_a_job_that_waits_for_a_process(fleet, tmp_path):
+    first = fleet.client.enqueue(jobs.Wait(tmp_path))
+    worker = fleet.start("tests.system.pool_jobs", grace=0.2)
+    pids = announced(tmp_path)
+    waiting = fleet.client.enqueue(jobs.Wait(tmp_path), timeout=1)
+    wait_for(lambda: fleet.client.info(waiting).status.name == "RUNNING")
+    time.sleep(3)  # past its timeout, the grace, and the time after which it would be listed as stuck
+    assert [each.stuck for each in fleet.client.statistics().workers] == [()]
+    assert alive(pids) == pids, worker.log
+    (tmp_path / "go").touch()
+    assert [fleet.client.result(run, jobs.PATIENCE)["attempt"] for run in (first, waiting)] == [1, 1]
+
+
+async def test_a_process_that_never_finishes_starting_fails_its_job(queue):
+    with ProcessPool(1, initializer=time.sleep, initargs=[jobs.PATIENCE], start_timeout=0.1) as pool:
+        error = (await outcome(await queue.enqueue(int, executor=pool))).__cause__
+    assert isinstance(error, BrokenProcessPool)
+    assert "start_timeout of 0.1 s" in str(error)
+
+
+async def test_an_import_that_never_ends_fails_its_job(queue, pool, monkeypatch):
+    (process,) = pool._processes
+    monkeypatch.setattr(process, "_start_timeout", 0.1)  # only now, since a real start may take any time
+    run = await queue.enqueue(JobRoot(bool, jobs.SlowToLoad(jobs.PATIENCE), executor=pool))
+    assert "start_timeout of 0.1 s" in str((await outcome(run)).__cause__)
+
+
 async def test_an_event_handler_is_killed_when_its_queue_closes(pool, tmp_path):
     async with EventQueue("events") as queue:
         queue.handler(functools.partial(jobs.hang), executor=pool)
@@ -103,8 +136,10 @@ async def test_an_event_handler_is_killed_when_its_queue_closes(pool, tmp_path):
 async def test_cancelling_a_job_that_waits_for_a_process_kills_nothing(queue, pool, tmp_path):
     running = await queue.enqueue(JobRoot(jobs.wait, jobs.Wait(tmp_path), executor=pool))
     await asyncio.to_thread(announced, tmp_path)
-    waiting = await queue.enqueue(JobRoot((tmp_path / "ran").touch, executor=pool, timeout=0.05))
-    assert isinstance((await outcome(waiting)).__cause__, TimeoutError)
+    waiting = await queue.enqueue(JobRoot((tmp_path / "ran").touch, executor=pool))
+    await asyncio.to_thread(wait_for, lambda: pool._waiting)
+    waiting.cancel()
+    assert isinstance(await outcome(waiting), JobCancelled)
     (tmp_path / "go").touch()
     assert (await running)["attempt"] == 1
     await (await queue.enqueue(int, executor=pool))

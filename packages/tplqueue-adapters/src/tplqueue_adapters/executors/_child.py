@@ -18,6 +18,8 @@ class Message(enum.Enum):
     """The first item of each tuple that a process sends to its pool."""
 
     READY = enum.auto()
+    BEGUN = enum.auto()
+    """An attempt has imported what it needs."""
     PROGRESS = enum.auto()
     """Then how much is done, and the total."""
     RETURNED = enum.auto()
@@ -93,6 +95,9 @@ class _Reporter:
                 if not self._over:
                     self._connection.send((Message.PROGRESS, done, total))
 
+    def begin(self) -> None:
+        self._connection.send((Message.BEGUN,))
+
     def close(self) -> None:
         with self._sending:
             self._over = True
@@ -100,8 +105,8 @@ class _Reporter:
 
 def _answer(request: bytes, reporter: _Reporter) -> tuple[object, ...]:
     try:
-        call, reports = pickle.loads(request)
-        return (Message.RETURNED, dumps(call(reporter) if reports else call()))
+        call, is_attempt = pickle.loads(request)
+        return (Message.RETURNED, dumps(call(reporter, reporter.begin) if is_attempt else call()))
     except BaseException as error:
         return _raised(error)
     finally:

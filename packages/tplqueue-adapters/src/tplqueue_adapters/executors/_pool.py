@@ -17,8 +17,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import attrs
 
-from tplqueue.contracts import KillableExecutor, ReportProgress, limit, optional_limit
-from tplqueue_adapters.executors._process import Process
+from tplqueue.contracts import Duration, KillableExecutor, ReportProgress, limit, optional_limit, seconds
+from tplqueue_adapters.executors._process import Listeners, Process
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -28,7 +28,7 @@ _MOST_FAILED_STARTS = 2  # in a row; the first may be a stray signal's doing
 @attrs.define(eq=False)
 class _Task:
     call: Callable[..., Any]
-    progress: ReportProgress | None
+    listeners: Listeners | None
     future: Future[Any] = attrs.Factory(Future)
     killed: bool = False
 
@@ -38,7 +38,8 @@ class ProcessPool(KillableExecutor):
 
     It starts up to `max_workers` processes as calls arrive, by default one for each core. A process that dies fails
     its own call alone, with `ProcessDied`. One is replaced between calls once it has made `max_jobs`, or holds more
-    than `max_memory` bytes. Each begins with the worker's `--setup`, and then `initializer(*initargs)`.
+    than `max_memory` bytes. Each begins with the worker's `--setup`, and then `initializer(*initargs)`. One that takes
+    longer than `start_timeout` over that, or over importing a job's modules, is killed.
     """
 
     def __init__(
@@ -49,11 +50,13 @@ class ProcessPool(KillableExecutor):
         max_memory: int | None = None,
         initializer: Callable[..., object] | None = None,
         initargs: Iterable[Any] = (),
+        start_timeout: Duration = 120,
     ) -> None:
         self._max_workers = _cores() if max_workers is None else limit(max_workers, "max_workers")
         self._max_jobs = optional_limit(max_jobs, "max_jobs")
         self._max_memory = optional_limit(max_memory, "max_memory")
         self._initializer = None if initializer is None else functools.partial(initializer, *initargs)
+        self._start_timeout = seconds(start_timeout, "start_timeout", zero=False)
         self._shut_down = False
         self._start_afresh()
         _POOLS.add(self)
@@ -70,9 +73,15 @@ class ProcessPool(KillableExecutor):
         """Have a process call `fn(*args, **kwargs)`."""
         return self._add(_Task(functools.partial(fn, *args, **kwargs), None))
 
-    def submit_attempt(self, call: Callable[[ReportProgress], _T], progress: ReportProgress, /) -> Future[_T]:
+    def submit_attempt(
+        self,
+        call: Callable[[ReportProgress, Callable[[], None]], _T],
+        progress: ReportProgress,
+        begun: Callable[[], None],
+        /,
+    ) -> Future[_T]:
         """Have a process run a job's attempt. Queues call this."""
-        return self._add(_Task(call, progress))
+        return self._add(_Task(call, Listeners(progress, begun)))
 
     def kill(self, future: Future[Any], /) -> None:
         """Cancel a call that waits, or kill the process of one that runs, which then fails with `ProcessDied`."""
@@ -126,7 +135,7 @@ class ProcessPool(KillableExecutor):
         return tasks
 
     def _keep_a_process(self) -> None:
-        """Replace each process as soon as it ends, so that the next job's timeout is not spent on a start."""
+        """Replace each process as soon as it ends, so that the next job need not wait for a start."""
         failed_starts = 0
         while True:
             try:
@@ -144,7 +153,7 @@ class ProcessPool(KillableExecutor):
         with self._changed:
             if self._shut_down and not self._waiting:
                 return False
-            self._processes.add(process := Process(self._initializer))
+            self._processes.add(process := Process(self._initializer, self._start_timeout))
         try:
             process.start()
             while self._run_next(process) and not self._is_worn_out(process):
@@ -165,7 +174,7 @@ class ProcessPool(KillableExecutor):
                 return True
             self._running[task.future] = (task, process)
         try:
-            finish = functools.partial(task.future.set_result, process.run(task.call, task.progress))
+            finish = functools.partial(task.future.set_result, process.run(task.call, task.listeners))
         except BaseException as error:
             finish = functools.partial(task.future.set_exception, error)
         with self._changed:

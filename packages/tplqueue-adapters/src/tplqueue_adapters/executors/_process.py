@@ -1,6 +1,7 @@
 """One process of a pool, as its parent sees it."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import pickle
@@ -47,6 +48,14 @@ class ProcessDied(TplqueueError):
 
 
 @attrs.frozen
+class Listeners:
+    """Where the news of an attempt goes."""
+
+    progress: ReportProgress
+    begun: Callable[[], None]
+
+
+@attrs.frozen
 class _AsBytes:
     """Arrives still pickled, so that its modules are imported only after the setup function has run."""
 
@@ -59,8 +68,9 @@ class _AsBytes:
 class Process:
     """One thread uses it from `start` to `close`. Any thread may `kill` it."""
 
-    def __init__(self, initializer: Callable[[], object] | None) -> None:
+    def __init__(self, initializer: Callable[[], object] | None, start_timeout: float) -> None:
         self.calls = 0
+        self._start_timeout = start_timeout
         self._connection, self._their_connection = multiprocessing.Pipe()
         self._their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
         _PIPE_ENDS.update((self._connection, self._their_connection, self._lifeline))
@@ -85,7 +95,7 @@ class Process:
                 raise ProcessDied("the process was killed before it started")
             self._process.start()
             self._handle = psutil.Process(self._process.pid)
-        kind, *details = self._receive()
+        kind, *details = self._receive(self._start_timeout)
         if kind is Message.RAISED:
             raise _exception(*details)
 
@@ -98,30 +108,40 @@ class Process:
             return self._handle.memory_info().rss if self._handle else 0
         return 0
 
-    def run(self, call: Callable[..., Any], progress: ReportProgress | None) -> Any:
+    def run(self, call: Callable[..., Any], listeners: Listeners | None) -> Any:
         """Have it make a call, and return or raise what that does."""
-        request = dumps((call, progress is not None))
+        request = dumps((call, listeners is not None))
         self.calls += 1
         with contextlib.suppress(ConnectionError):  # it has died, as the reading will show
             self._connection.send_bytes(request)
         del request
+        patience = math.inf if listeners is None else self._start_timeout
         while True:
-            kind, *details = self._receive()
+            kind, *details = self._receive(patience)
             if kind is Message.RETURNED:
                 return pickle.loads(details[0])
             if kind is Message.RAISED:
                 raise _exception(*details)
             try:
-                if progress is not None:
-                    progress(*details)
+                if listeners is not None and kind is Message.BEGUN:
+                    patience = math.inf
+                    listeners.begun()
+                elif listeners is not None:
+                    listeners.progress(*details)
             except BaseException:
                 self.kill()  # or the next call would get this one's result
                 raise
 
-    def _receive(self) -> Any:
+    def _receive(self, patience: float) -> Any:
+        deadline = time.monotonic() + patience
         with contextlib.suppress(EOFError, OSError):
             while not self._connection.poll(_LOOK_EVERY) and self._process.is_alive():
-                pass
+                if time.monotonic() > deadline:
+                    self.kill()
+                    raise ProcessDied(
+                        f"the pool's process {self._process.pid} was not ready in its start_timeout of {patience:g} s",
+                        self._process.exitcode,
+                    )
             if self._connection.poll():
                 return self._connection.recv()
         self._let_exit()

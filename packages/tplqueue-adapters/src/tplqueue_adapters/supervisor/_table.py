@@ -37,6 +37,7 @@ _NUMBER = struct.Struct("d")
 _HEAD = struct.Struct(f"{len(Field)}d")
 # When it was called off, its start, timeout, queue, id and name. Whether the record is in use is written last.
 _RECORD = struct.Struct("dddI64s400s?3x")
+_TIMING = struct.Struct("dd")
 _IN_USE = _RECORD.size - 4
 _FIRST_SIZE = _HEAD.size + 16 * _RECORD.size
 
@@ -98,6 +99,11 @@ class Table:
         texts = job_id.encode(), name.encode(errors="replace")
         _RECORD.pack_into(self._memory, place, math.inf, time.monotonic(), timeout or math.inf, queue, *texts, True)
         return place
+
+    def retime(self, place: int, timeout: float | None) -> None:
+        """Have a job's timeout count from now."""
+        start = place + _NUMBER.size
+        self._memory[start : start + _TIMING.size] = _TIMING.pack(time.monotonic(), timeout or math.inf)
 
     def call_off(self, place: int) -> None:
         self._memory[place : place + _NUMBER.size] = _NUMBER.pack(time.monotonic())

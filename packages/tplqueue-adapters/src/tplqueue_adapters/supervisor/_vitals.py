@@ -87,6 +87,9 @@ class QueueMonitor:
         self._attempts.setdefault(job_id, {})[task] = place
         vitals.count_start()
 
+    def retimed(self, job_id: str, timeout: float | None) -> None:
+        self._vitals.table.retime(self._attempts[job_id][asyncio.current_task()], timeout)
+
     def called_off(self, job_id: str) -> None:
         if not self._vitals.closing:  # a stop has a deadline of its own
             with self._reusing:

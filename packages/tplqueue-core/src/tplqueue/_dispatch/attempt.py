@@ -17,6 +17,7 @@ from tplqueue._graph.rules import snooze_in
 from tplqueue._observe.events import Progress
 from tplqueue._observe.hub import Hub, Logger
 from tplqueue.contracts.current import CURRENT, checked_progress
+from tplqueue.contracts.executor import KillableExecutor
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import BACK_OFF
 from tplqueue.contracts.status import RUNNING, JobStatus
@@ -166,12 +167,15 @@ class Attempt:
                 fn, args, is_async, options, middleware = host.source.bind(job)
                 if job.is_data:
                     self.payload = args[0]
-                if (timeout := options.get("timeout", host.timeout)) is not None:
-                    # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
-                    self._timer = host.loop.call_later(timeout, self._expire, timeout, context=Context())
-                if not is_async or "executor" in options:
-                    call = Call(fn, args, is_async, middleware, self)
-                    value = await self._await_offload(host.offload(call, options.get("executor")))
+                timeout, executor = options.get("timeout", host.timeout), options.get("executor")
+                is_killable = executor is not None and isinstance(executor, KillableExecutor)
+                if timeout is not None and not is_killable:
+                    self._start_timer(timeout)
+                if not is_async or executor is not None:
+                    offload = host.offload(Call(fn, args, is_async, middleware, self), executor)
+                    if is_killable:
+                        began = await self._await_beginning(offload, timeout) or began
+                    value = await self._await_offload(offload)
                 else:
                     value = await (self._await_around(middleware, fn, args) if middleware else fn(*args))
         except BaseException as raised:
@@ -203,15 +207,33 @@ class Attempt:
             self.result = await fn(*args)
             return self.result
 
+    def _start_timer(self, timeout: float) -> None:
+        # A cancelled timer lingers in the loop with its context, and ours would keep the job alive.
+        self._timer = self.host.loop.call_later(timeout, self._expire, timeout, context=Context())
+
+    async def _await_news(self, offload: Offload) -> None:
+        offload.waiter = self.host.loop.create_future()
+        try:
+            await offload.waiter
+        except asyncio.CancelledError:  # the slot is kept until the body has really ended
+            self._stopped = True
+            offload.withdraw()
+
+    async def _await_beginning(self, offload: Offload, timeout: float | None) -> float | None:
+        """Hold the timeout back until a process has begun the call, and return when that was, if ever."""
+        self._offload = offload
+        self.host.source.retimed(self.job, None)
+        while offload.begun_at is None and not offload.done:
+            await self._await_news(offload)
+        if timeout is not None and not (offload.done or self._stopped):
+            self.host.source.retimed(self.job, timeout)
+            self._start_timer(timeout)
+        return offload.begun_at
+
     async def _await_offload(self, offload: Offload) -> Any:
         self._offload = offload
         while not offload.done:
-            offload.waiter = self.host.loop.create_future()
-            try:
-                await offload.waiter
-            except asyncio.CancelledError:  # the slot is kept until the body has really ended
-                self._stopped = True
-                offload.withdraw()
+            await self._await_news(offload)
         self._offload = None
         value = offload.value
         if offload.error is not None:

@@ -13,6 +13,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
+from time import perf_counter
 from typing import Any
 
 import attrs
@@ -72,10 +73,12 @@ class Call:
     def __name__(self) -> str:
         return self.job.name  # what Dask calls the task
 
-    def __call__(self, _: ReportProgress | None = None) -> Any:
+    def __call__(self, _: ReportProgress | None = None, begin: Callable[[], None] | None = None) -> Any:
         if self.pickled is None and not self.unclaimed.acquire(blocking=False):
             return None
         self.called = True
+        if begin is not None:
+            begin()
         if self.is_async:
             return self.context.run(_run_to_its_end, self.fn, self.args, self.middleware, self.job)
         if self.middleware:
@@ -106,6 +109,8 @@ class Offload:
     error: BaseException | None = None
     future: Future[Any] | None = None
     waiter: asyncio.Future[None] | None = None
+    begun_at: float | None = None
+    """When a killable executor began the call, by `perf_counter`."""
 
     @property
     def is_killable(self) -> bool:
@@ -116,7 +121,8 @@ class Offload:
         self.call.executor = executor
         try:
             if isinstance(executor, KillableExecutor):
-                self.future = executor.submit_attempt(self.call, self.call.job.progress)
+                begun = functools.partial(self._begun, asyncio.get_running_loop())
+                self.future = executor.submit_attempt(self.call, self.call.job.progress, begun)
             else:
                 self.future = executor.submit(self.call)
         except Exception as error:  # it is broken or shut down, which each executor says in its own way
@@ -132,6 +138,11 @@ class Offload:
             on_done(self)
 
         self.future.add_done_callback(take_outcome)
+
+    def _begun(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.begun_at = perf_counter()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(self.wake, context=contextvars.Context())
 
     def withdraw(self) -> None:
         """Take the call back from its executor, or if that has begun on it, kill it where possible. Only on the loop.

@@ -72,10 +72,10 @@ class PickledCall:
     unique: str = attrs.field(factory=new_id)
     """Dask answers equal calls with one result, and a replayed job would equal its first attempt."""
 
-    def __call__(self, report: ReportProgress | None = None) -> PickledOutcome:
+    def __call__(self, report: ReportProgress | None = None, begin: Callable[[], None] | None = None) -> PickledOutcome:
         try:
             # A new context, since a forked process is left in that of whichever job made the pool fork.
-            return PickledOutcome(self.name, Context().run(self._result, report))
+            return PickledOutcome(self.name, Context().run(self._result, report, begin))
         except BaseException as error:
             stand_in = (PermanentError if rules.is_final(error) else StoredError)(rules.summary(error))
             text = "".join(traceback.format_exception(error)).rstrip()
@@ -85,12 +85,14 @@ class PickledCall:
             except Exception:
                 return PickledOutcome(self.name, b"", stand_in, text)
 
-    def _result(self, report: ReportProgress | None) -> bytes:
+    def _result(self, report: ReportProgress | None, begin: Callable[[], None] | None) -> bytes:
         try:
             body, job = pickle.loads(self.pickled)
         except Exception as error:
             what = "the other process cannot unpickle its function, arguments or services"
             raise _refusal(self.name, what, error) from error
+        if begin is not None:
+            begin()
         value = body(job if report is None else _ReportingJob(**attrs.asdict(job, recurse=False), report=report))
         try:
             return _dumps(self.pickler, value)

@@ -102,6 +102,9 @@ class Source(Protocol):
     def policy(self, job: Any, /) -> RetryPolicy | None:
         """Return the job's retry policy."""
 
+    def retimed(self, job: Any, timeout: float | None, /) -> None:
+        """Note that an attempt's timeout counts from now, or with `None` that it does not count yet."""
+
     def progressed(self, job: Any, progress: Progress, /) -> None:
         """Take a report of progress. Called on any thread."""
 

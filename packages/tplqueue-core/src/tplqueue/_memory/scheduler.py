@@ -295,6 +295,9 @@ class Scheduler:
         handlers = binder.handler(node).options.get("retry") if node.is_data else None
         return binder.policy(node.options.get("retry"), node.owner.root.options.get("retry"), handlers)
 
+    def retimed(self, node: Node, timeout: float | None) -> None:
+        """Do nothing: in memory, only the attempt watches its time."""
+
     def progressed(self, node: Node, progress: Progress) -> None:
         """Do nothing: in memory, progress is only an event."""
 

@@ -159,6 +159,14 @@ class JobSource:
         handlers = registry_of(self._kernel).handlers.values[lease.row.payload_id].options.get("retry")
         return self._dispatcher.binder.policy(lease.options.get("retry"), lease.options.get("run_retry"), handlers)
 
+    def retimed(self, lease: Lease, timeout: float | None) -> None:
+        now = time.monotonic()
+        lease.timeout, lease.stop_by = timeout, now + (timeout or math.inf)
+        if lease.owner.cancelled:  # asked last, since another thread may call it off meanwhile
+            lease.stop_by = now
+        if self._monitor is not None:
+            self._monitor.retimed(lease.id, timeout)
+
     def progressed(self, lease: Lease, progress: Progress) -> None:
         lease.progress = json.dumps([progress.done, progress.total])
         if not self.has_progress:

@@ -15,8 +15,17 @@ class KillableExecutor(Executor, abc.ABC):
     """Runs attempts in other processes, passes their progress back, and can end one that is under way."""
 
     @abc.abstractmethod
-    def submit_attempt(self, call: Callable[[ReportProgress], _T], progress: ReportProgress, /) -> Future[_T]:
-        """Have a process run `call(report)`, where `report` leads back to `progress`, on any thread.
+    def submit_attempt(
+        self,
+        call: Callable[[ReportProgress, Callable[[], None]], _T],
+        progress: ReportProgress,
+        begun: Callable[[], None],
+        /,
+    ) -> Future[_T]:
+        """Have a process run `call(report, begin)`. Those two lead back to `progress` and `begun`, on any thread.
+
+        `call` calls `begin` once it has imported the job's modules, and the job's timeout counts only from then. So
+        fail the future if a process takes too long to get that far.
 
         Pickle `call` only once a process is ready for it. Until then it counts as not started, so that no attempt is
         charged if the future fails with a `BrokenExecutor`.
