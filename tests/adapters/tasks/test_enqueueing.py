@@ -1,5 +1,6 @@
 """The decorator, the options and the handle."""
 
+import contextlib
 import inspect
 import os
 import pickle
@@ -16,18 +17,22 @@ from tplqueue import (
     CacheQueue,
     Client,
     DuplicateKey,
+    Failure,
     GraphError,
     JobCancelled,
+    JobFailed,
     JobStatus,
     Kernel,
     ParallelQueue,
     PluginError,
     SerializationError,
     UnknownField,
+    current_job,
 )
 from tplqueue_adapters.schedules import Every, Schedule
 from tplqueue_adapters.tasks import App, provided
 from tplqueue_adapters.tasks.transport import CacheTransport, set_default_transport
+from tplqueue_adapters.testing import Sandbox
 
 
 @pytest.fixture
@@ -123,12 +128,43 @@ def test_a_run_has_the_one_queue_that_its_tasks_name(app):
 
     bare, mail, video = (app.task(payload_id=name or "bare", queue=name)(step) for name in (None, "mail", "video"))
     assert app.enqueue(bare.job(mail.job())).info().queue == "mail"
-    for graph in (bare.job(mail.job(), video.job()), mail.using(on_failure=video).job()):
-        with pytest.raises(GraphError, match=r"'video'.*--only|'mail'.*--only"):
-            app.enqueue(graph)
+    with pytest.raises(GraphError, match=r"'video'.*--only|'mail'.*--only"):
+        app.enqueue(bare.job(mail.job(), video.job()))
+    with pytest.raises(ValueError, match="queue 'vidoe'"):
+        mail.using(on_failure=video.using(queue="vidoe")).enqueue()
     assert mail.using(queue="video").enqueue().info().queue == "video"
     with pytest.raises(ValueError, match="queue 'mial'"):  # which no worker of the app would look at
         mail.using(queue="mial").enqueue()
+
+
+async def test_a_follow_up_goes_to_the_queue_of_its_own_task(cache_url):
+    app, heard = App(cache_url), []
+
+    @app.task(payload_id="charge")
+    def charge():
+        raise ValueError("declined")
+
+    def tell(text, failure: Failure = provided()):
+        heard.append((text, current_job().queue, "declined" in str(failure.error)))
+
+    mail, bare = app.task(payload_id="mail", queue="mail")(tell), app.task(payload_id="bare")(tell)
+    with contextlib.closing(app):
+        charge.using(on_failure=mail.job("a")).enqueue()
+        app.enqueue(charge.job(), on_failure=mail.using(lane="one").job("b"))
+        charge.using(on_failure=bare.job("c")).enqueue()
+        async with CacheQueue(cache_url, ParallelQueue("default"), kernel=app.kernel):
+            await eventually(lambda: heard)
+            async with CacheQueue(cache_url, ParallelQueue("mail"), kernel=app.kernel):
+                await eventually(lambda: len(heard) == 3)
+    async with ParallelQueue("memory", kernel=app.kernel) as queue:
+        await queue.enqueue(charge.using(on_failure=mail.job("d")).job())
+        await eventually(lambda: len(heard) == 4)
+    with Sandbox(app) as sandbox:
+        charge.using(on_failure=mail.job("e")).enqueue()
+        with pytest.raises(JobFailed):
+            await sandbox.adrain()
+    queues = {"a": "mail", "b": "mail", "c": "default", "d": "memory", "e": "mail"}
+    assert sorted(heard) == [(text, queue, True) for text, queue in queues.items()]
 
 
 async def test_a_handle_waits_cancels_and_wakes(stored):

@@ -141,7 +141,7 @@ class App:
     def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
     def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
         """Store a graph, by its last job, or a bare payload. It goes to the queue that its tasks name."""
-        transport, (queue, given) = transport_of(self, self._transport), routed(root, options)
+        transport, (queue, given) = transport_of(self, self._transport), routed(root, options, check=self.client)
         return Handle(transport.enqueue(self, queue, root, given), functools.partial(transport.client, self, queue))
 
     @overload
@@ -150,7 +150,7 @@ class App:
     async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
     async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
         """Do `enqueue` without blocking the event loop."""
-        transport, (queue, given) = transport_of(self, self._transport), routed(root, options)
+        transport, (queue, given) = transport_of(self, self._transport), routed(root, options, check=self.client)
         run_id = await transport.aenqueue(self, queue, root, given)
         return Handle(run_id, functools.partial(transport.client, self, queue))
 

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from tplqueue import Job
+from tplqueue.contracts import FollowUp
 from tplqueue_adapters.tasks._definition import Definition, check_root_options
-from tplqueue_adapters.tasks._job import RunOptions, TaskJob
+from tplqueue_adapters.tasks._job import RunOptions, TaskJob, queue_of
 from tplqueue_adapters.tasks._links import Links, take_jobs
 from tplqueue_adapters.tasks._options import ABOUT_KEY, OF_ENQUEUE, CallOptions, of_call, overlaid
 from tplqueue_adapters.tasks._payload import LINKS, new_payload
@@ -116,6 +117,9 @@ class Task(Generic[P, Returned_co, Result_co]):
 
 
 def as_stored(options: dict[str, Any]) -> dict[str, Any]:
-    """Return options in which a task that is named as the follow-up has become a job."""
-    follow_up = options.get("on_failure")
-    return options | {"on_failure": follow_up.job()} if isinstance(follow_up, Task) else options
+    """Return options in which a task that is named as the follow-up has become a job, for its own queue."""
+    if (follow_up := options.get("on_failure")) is None:
+        return options
+    job = follow_up.job() if isinstance(follow_up, Task) else follow_up
+    queue = queue_of([job])
+    return options | {"on_failure": job if queue is None else FollowUp(job, queue)}

@@ -26,6 +26,7 @@ from tplqueue._ledger.waiting import arrive, concerned_by
 from tplqueue._plugins.kernel import registry_of
 from tplqueue.contracts.cache import Transaction, insert_runs
 from tplqueue.contracts.errors import CursorMoved, QueueFull
+from tplqueue.contracts.follow_up import FollowUp
 from tplqueue.contracts.rows import BlobKey, NewRun, Stage
 from tplqueue.contracts.status import NEW, JobStatus
 from tplqueue.contracts.values import label, plain
@@ -104,7 +105,8 @@ def prepare(
                     _settle_key(run_options, if_exists, only_inserts)
                 if graph.nodes:
                     headers = registry_of(store.kernel).headers(store.queue)
-                    graph.run = _encode(graph.nodes, run_options, headers, store, token is not None and token.cancelled)
+                    cancelled = token is not None and token.cancelled
+                    graph.run = _encode(graph.nodes, run_options, headers, store, store.queue, cancelled)
                     graph.run.exclusive = if_exists == "raise"
     return submission
 
@@ -163,7 +165,7 @@ def _release_unconfirmed(root: Node) -> None:
 
 
 def _encode(
-    nodes: Sequence[Node], options: dict[str, Any], headers: dict[str, str], store: Store, cancelled: bool
+    nodes: Sequence[Node], options: dict[str, Any], headers: dict[str, str], store: Store, queue: str, cancelled: bool
 ) -> NewRun:
     shared: dict[str, Any] = {}
     key_lifetime = None if "key_until" in options else store.keep_keys
@@ -186,11 +188,13 @@ def _encode(
         store.classes[job.payload_id] = type(node.args[0])
     blobs: dict[BlobKey, bytes] = {}
     if "on_failure" in options:
-        top = follow_up_of(options["on_failure"])
+        top = follow_up_of(given := options["on_failure"])
+        its_queue = given.queue if isinstance(given, FollowUp) else queue
+        forced = store.forced if its_queue == store.queue else {}
         inherited = {"group": options["group"]} if "group" in options else {}
-        follow_up = _encode(storable_jobs(top), inherited | top.options | store.forced, headers, store, False)
+        follow_up = _encode(storable_jobs(top), inherited | top.options | forced, headers, store, its_queue, False)
         blobs[packed[0].id, 0, "follow-up"] = within_limit(encode_follow_up(follow_up), "follow-up", nodes[0].name)
-    run = (packed[0].id, store.queue, store.serializer, options.get("lane"), options.get("priority", 0), 0, 0)
+    run = (packed[0].id, queue, store.serializer, options.get("lane"), options.get("priority", 0), 0, 0)
     enter(rows := to_rows(packed, run, blobs), options, cancelled)
     rows[0].key = options.get("key")
     key = None if "if_exists" in options else rows[0].key

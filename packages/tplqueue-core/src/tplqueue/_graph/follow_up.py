@@ -11,11 +11,14 @@ from tplqueue._graph.job import Job, node_of
 from tplqueue._graph.node import Node, ResultsOf
 from tplqueue._graph.rules import Failure
 from tplqueue.contracts.errors import GraphError
+from tplqueue.contracts.follow_up import FollowUp
 from tplqueue.contracts.status import NEW, JobStatus
 
 
 def follow_up_of(given: object) -> Node:
     """Return a copy of a follow-up's graph, since one may serve many runs."""
+    if isinstance(given, FollowUp):
+        given = given.job
     top = node_of(given) if isinstance(given, Job) else root_of(given)
     for option in top.options.keys() & {"key", "at", "expires"}:
         raise GraphError(f"the follow-up {top.name!r} is enqueued whenever its run dies, so it can have no {option}")

@@ -23,7 +23,8 @@ def store_follow_ups(transaction: Transaction, dead: Sequence[JobRow]) -> list[J
     errors: list[BlobKey] = [(root.run_id, origin_of(root), "error") for root in dead]
     blobs = transaction.read(keys + errors)
     runs = [_decode(blobs[key], blobs[error]) for key, error in zip(keys, errors, strict=True)]
-    insert_runs(transaction, runs)
+    for queue in sorted({run.rows[0].queue for run in runs}):
+        insert_runs(transaction, [run for run in runs if run.rows[0].queue == queue])
     return [row for run in runs for row in run.rows]
 
 

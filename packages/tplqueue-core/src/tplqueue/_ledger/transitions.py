@@ -345,7 +345,8 @@ class Ledger(UnitOfWork):
                 self._pass_turns()
         self.flush()
         if self._followed:
-            self.created += store_follow_ups(self.transaction, self._followed)
+            stored = store_follow_ups(self.transaction, self._followed)
+            self.created += [row for row in stored if row.queue == self.queue]
             self._followed = []
 
     def _pass_turns(self) -> None:

@@ -6,6 +6,7 @@ from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
 from tplqueue.contracts.errors import Conflict
 from tplqueue.contracts.executor import KillableExecutor, ReportProgress
+from tplqueue.contracts.follow_up import FollowUp
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.retry import RetrySpec, backing_off_with
@@ -21,6 +22,7 @@ __all__ = [
     "Cache",
     "Conflict",
     "Duration",
+    "FollowUp",
     "JobKey",
     "JobRow",
     "KillableExecutor",
