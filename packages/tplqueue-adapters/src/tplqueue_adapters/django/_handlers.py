@@ -133,11 +133,11 @@ class _AsyncRunner(_Runner):
                 await signals.task_finished.asend_robust(sender, task_result=attempt.result)
 
 
-def handler_of(calls: type[Call], *, in_process: bool = False) -> Any:
-    """Return a task's handler. `in_process` leaves out its executor."""
+def handler_of(calls: type[Call]) -> Any:
+    """Return a task's handler."""
     runner = (_AsyncRunner if inspect.iscoroutinefunction(calls.task.func) else _PlainRunner)(calls)
     options = {name: value for name, value in declared_for(calls.task).items() if name in OF_A_HANDLER}
-    return handler(runner, **options | ({"executor": None} if in_process else {}))
+    return handler(runner, **options)
 
 
 def _unpickled(module: str, payload_id: str) -> Any:

@@ -12,7 +12,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.test import TestCase
 
 from tplqueue import JobFailed, Kernel, hookimpl
-from tplqueue.contracts import Duration, Middleware, seconds
+from tplqueue.contracts import Duration, Middleware, ignoring_executors, seconds
 from tplqueue_adapters.django._databases import in_tests
 from tplqueue_adapters.django._discovery import defined, find_tasks, task_modules
 from tplqueue_adapters.django._handlers import handler_of
@@ -73,7 +73,8 @@ class _Run:
         (lender,) = self._sandbox.kernel.declared(_Lender)
         lender.lent, lender.after_a_job = connections.all(initialized_only=True), self.forward
         left = None if self._until is None else max(timedelta(0), self._until - self._sandbox.skipped)
-        async_to_sync(self._sandbox.adrain)(left)  # which brings the ORM's async calls back to this thread
+        with ignoring_executors():  # no other process could see the test's rows
+            async_to_sync(self._sandbox.adrain)(left)  # which brings the ORM's async calls back to this thread
 
 
 class _Lender:
@@ -147,7 +148,7 @@ class _Plugin:
 def _new_sandbox(project: Project) -> Sandbox:
     find_tasks()
     queues = _StoredQueues()
-    handlers = [handler_of(calls, in_process=True) for calls in CALLS.values()]
+    handlers = map(handler_of, CALLS.values())
     plugins = [_Plugin(), queues, *task_modules(), *defined(App), *handlers]
     kernel = Kernel(plugins, disable=["schedules"], config=project.config | {"observers": {}})
     with Sandbox(kernel, max_parallelism=1) as sandbox:  # closed, so that apps go on enqueueing into the outbox

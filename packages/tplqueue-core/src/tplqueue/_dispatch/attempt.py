@@ -17,7 +17,7 @@ from tplqueue._graph.rules import snooze_in
 from tplqueue._observe.events import Progress
 from tplqueue._observe.hub import Hub, Logger
 from tplqueue.contracts.current import CURRENT, checked_progress
-from tplqueue.contracts.executor import KillableExecutor
+from tplqueue.contracts.executor import IGNORE_EXECUTORS, KillableExecutor
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.retry import BACK_OFF
 from tplqueue.contracts.status import RUNNING, JobStatus
@@ -167,7 +167,8 @@ class Attempt:
                 fn, args, is_async, options, middleware = host.source.bind(job)
                 if job.is_data:
                     self.payload = args[0]
-                timeout, executor = options.get("timeout", host.timeout), options.get("executor")
+                timeout = options.get("timeout", host.timeout)
+                executor = options["executor"] if "executor" in options and not IGNORE_EXECUTORS.get() else None
                 is_killable = executor is not None and isinstance(executor, KillableExecutor)
                 if timeout is not None and not is_killable:
                     self._start_timer(timeout)

@@ -5,7 +5,7 @@ from tplqueue.contracts.causes import cause_of
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
 from tplqueue.contracts.errors import Conflict
-from tplqueue.contracts.executor import KillableExecutor, ReportProgress
+from tplqueue.contracts.executor import KillableExecutor, ReportProgress, ignoring_executors
 from tplqueue.contracts.follow_up import FollowUp
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.monitor import Monitor
@@ -43,6 +43,7 @@ __all__ = [
     "backing_off_with",
     "cause_of",
     "checked_config",
+    "ignoring_executors",
     "insert_runs",
     "label",
     "limit",

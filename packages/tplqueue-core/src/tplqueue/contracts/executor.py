@@ -1,8 +1,10 @@
 """An executor that can do more for a job than `concurrent.futures` provides for."""
 
 import abc
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -34,3 +36,16 @@ class KillableExecutor(Executor, abc.ABC):
     @abc.abstractmethod
     def kill(self, future: Future[Any], /) -> None:
         """End a call, without blocking. Its future must end soon, but not while any of its code still runs."""
+
+
+IGNORE_EXECUTORS = ContextVar("tplqueue.ignore_executors", default=False)
+
+
+@contextlib.contextmanager
+def ignoring_executors() -> Iterator[None]:
+    """Have the jobs that get their context from the block run in this process, as if they named no executor."""
+    token = IGNORE_EXECUTORS.set(True)
+    try:
+        yield
+    finally:
+        IGNORE_EXECUTORS.reset(token)

@@ -18,7 +18,7 @@ class Cases:
     def test_every_kind_of_task_sees_the_rows_of_the_test(self):
         Note.objects.create(text="row")
         results = [tasks.read.enqueue(), tasks.aread.enqueue(), tasks.in_a_pool.enqueue()]
-        handles = [tasks.count.enqueue(), tasks.count_apart.enqueue()]
+        handles = [tasks.count.enqueue(), tasks.count_apart.enqueue(), tasks.count_in_a_pool.enqueue()]
         assert tasks.read.get_result(results[0].id).status == "READY"
         with pytest.raises(TimeoutError, match="run_tasks"):
             handles[0].result()
@@ -27,7 +27,7 @@ class Cases:
             result.refresh()
         assert results[0].return_value == results[1].return_value == results[2].return_value[1] == ["row"]
         assert tasks.read.get_result(results[0].id).task.queue_name == "mail"
-        assert [handle.result() for handle in handles] == [1, 1]
+        assert [handle.result() for handle in handles] == [1, 1, 1]
 
     async def test_an_async_test_runs_tasks(self):
         await Note.objects.acreate(text="row")

@@ -78,6 +78,11 @@ def count() -> int:
     return Note.objects.count()
 
 
+@app.task(executor=ProcessPool(1))
+def count_in_a_pool() -> int:
+    return Note.objects.count()
+
+
 @apart.task
 def count_apart() -> int:
     return Note.objects.count()
