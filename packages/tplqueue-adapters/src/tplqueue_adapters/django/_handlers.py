@@ -9,7 +9,8 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
-from tplqueue import GraphError, PermanentError, SerializationError, current_job, handler
+from tplqueue import SerializationError, current_job, handler
+from tplqueue.contracts import next_retry
 from tplqueue_adapters.django._compat import TaskContext, TaskError, TaskResultStatus, signals
 from tplqueue_adapters.django._project import backend_of
 from tplqueue_adapters.django._registry import Call, as_json, call_class
@@ -74,12 +75,10 @@ class _Attempt:
             self._set(status=TaskResultStatus.FAILED, finished_at=timezone.now())
 
     def _is_retried(self, error: BaseException) -> bool:
-        if not isinstance(error, Exception) or isinstance(error, PermanentError | GraphError | SerializationError):
-            return False
         queue = self.backend.project.queue_options(self._job.queue)
         if (spec := self._call.retry or declared_for(self._call.task).get("retry") or queue.get("retry")) is None:
             return False
-        return self.backend.project.kernel.retry_policy(spec).decide(self._job.attempt, error) is not None
+        return next_retry(self.backend.project.kernel.retry_policy(spec), self._job.attempt, error) is not None
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():

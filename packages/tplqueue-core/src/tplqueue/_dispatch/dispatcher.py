@@ -22,6 +22,7 @@ from tplqueue._graph import rules
 from tplqueue._graph.identity import QueueIdentity
 from tplqueue._observe.events import Observer
 from tplqueue._observe.hub import Hub, Logger
+from tplqueue.contracts.retry import next_retry
 from tplqueue.contracts.status import JobStatus
 
 WIND_DOWN = 1.0
@@ -142,7 +143,7 @@ class Dispatcher:
     def _plan_retry(self, failed: Attempt, outcome: Failed) -> None:
         job = failed.job
         try:
-            retry = rules.next_retry(self.source.policy(job), job.attempts, outcome.error)
+            retry = next_retry(self.source.policy(job), job.attempts, outcome.error)
         except rules.USER_ERRORS:
             self.log.exception("the retry policy of job %r cannot be used, so the job is not retried", job.name)
             return

@@ -24,6 +24,7 @@ from tplqueue.contracts.current import CurrentJob, DetachedJob, checked_progress
 from tplqueue.contracts.errors import PermanentError, SerializationError, StoredError
 from tplqueue.contracts.executor import KillableExecutor, ReportProgress
 from tplqueue.contracts.middleware import Middleware
+from tplqueue.contracts.retry import is_final
 
 
 @attrs.define(kw_only=True)
@@ -77,7 +78,7 @@ class PickledCall:
             # A new context, since a forked process is left in that of whichever job made the pool fork.
             return PickledOutcome(self.name, Context().run(self._result, report, begin))
         except BaseException as error:
-            stand_in = (PermanentError if rules.is_final(error) else StoredError)(rules.summary(error))
+            stand_in = (PermanentError if is_final(error) else StoredError)(rules.summary(error))
             text = "".join(traceback.format_exception(error)).rstrip()
             try:
                 # A snooze leaves its group, which cannot be unpickled once Dask has installed tblib.

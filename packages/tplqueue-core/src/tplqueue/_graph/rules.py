@@ -2,8 +2,7 @@
 
 import attrs
 
-from tplqueue.contracts.errors import GraphError, JobCancelled, JobFailed, PermanentError, SerializationError, Snooze
-from tplqueue.contracts.retry import Retry, RetryPolicy
+from tplqueue.contracts.errors import JobCancelled, JobFailed, Snooze
 from tplqueue.contracts.status import JobStatus
 
 USER_ERRORS = (Exception, SystemExit)
@@ -17,21 +16,6 @@ class Failure:
     job_id: str
     name: str
     error: BaseException
-
-
-def next_retry(policy: RetryPolicy | None, attempt: int, error: BaseException) -> Retry | None:
-    """Return the retry that follows a failed attempt, or `None` when the failure is final."""
-    if policy is None or not isinstance(error, Exception) or is_final(error):
-        return None
-    retry = policy.decide(attempt, error)
-    if not isinstance(retry, Retry | None):
-        raise TypeError(f"{policy!r}.decide() must return a Retry or None, not {retry!r}")
-    return retry
-
-
-def is_final(error: BaseException) -> bool:
-    """Whether an exception says that another attempt is of no use."""
-    return isinstance(error, PermanentError | GraphError | SerializationError)
 
 
 def spoils(dependency: JobStatus, allow_failure: bool) -> bool:

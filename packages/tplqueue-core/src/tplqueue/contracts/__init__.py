@@ -9,7 +9,7 @@ from tplqueue.contracts.executor import KillableExecutor, ReportProgress, ignori
 from tplqueue.contracts.follow_up import FollowUp
 from tplqueue.contracts.middleware import Middleware
 from tplqueue.contracts.monitor import Monitor
-from tplqueue.contracts.retry import RetrySpec, backing_off_with
+from tplqueue.contracts.retry import RetrySpec, backing_off_with, next_retry
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, RootQuery, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
 from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
@@ -47,6 +47,7 @@ __all__ = [
     "insert_runs",
     "label",
     "limit",
+    "next_retry",
     "optional_limit",
     "running_as",
     "seconds",

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 import attrs
 
+from tplqueue.contracts.errors import GraphError, PermanentError, SerializationError
 from tplqueue.contracts.values import Duration, time_left
 
 
@@ -30,6 +31,21 @@ class RetryPolicy(Protocol):
 
     def decide(self, attempt: int, error: Exception) -> Retry | None:
         """Given the attempt that just failed, counted from 1, return the retry to make or `None` to give up."""
+
+
+def next_retry(policy: RetryPolicy | None, attempt: int, error: BaseException) -> Retry | None:
+    """Return the retry that follows a failed attempt, or `None` when the failure is final."""
+    if policy is None or not isinstance(error, Exception) or is_final(error):
+        return None
+    retry = policy.decide(attempt, error)
+    if not isinstance(retry, Retry | None):
+        raise TypeError(f"{policy!r}.decide() must return a Retry or None, not {retry!r}")
+    return retry
+
+
+def is_final(error: BaseException) -> bool:
+    """Whether an exception says that another attempt is of no use."""
+    return isinstance(error, PermanentError | GraphError | SerializationError)
 
 
 RetrySpec: TypeAlias = RetryPolicy | Mapping[str, Any] | str
