@@ -16,6 +16,9 @@ from tplqueue.contracts import Stage, cause_of
         ("OSError: [Errno 2] No such file: '/a/b.pdf'", "OSError: [Errno 2] No such file: …"),
         ("Refused: HTTP 503 from https://a.example/7\nbody", "Refused: HTTP 503 from …:…"),
         ("S3Error: no mailbox a@b.example", "S3Error: no mailbox …"),
+        ("TimeoutError: job 'Ann Lee.pdf' timed out after 0.5 s", "TimeoutError: job timed out after 0.5 s"),
+        (f"TimeoutError: job {'a' * 300!r} timed out after 10 s", "TimeoutError: job timed out after 10 s"),
+        ("ReadTimeout: timed out after 3.0172 s", "ReadTimeout: timed out after … s"),
         ("KeyError: 'email'", "KeyError: 'email'"),
     ],
 )
