@@ -293,3 +293,13 @@ def test_each_memory_url_is_a_new_store_and_an_object_is_shared():
 
 def test_the_bundled_sqlite_is_past_the_checkpoint_race():
     assert apsw.SQLITE_VERSION_NUMBER > 3_051_002
+
+
+def test_a_reader_is_told_that_its_file_has_been_replaced(tmp_path):
+    url = f"sqlite:///{tmp_path / 'jobs.db'}"
+    with Client(url) as reader:
+        reader.enqueue(Note("old"))
+        for file in tmp_path.iterdir():
+            file.unlink()
+        with pytest.raises(CacheError, match="deleted or replaced"):
+            reader.statistics()

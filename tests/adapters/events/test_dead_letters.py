@@ -42,7 +42,8 @@ async def test_what_still_fails_after_its_retries_is_logged_and_kept_newest_firs
         await shop.fail(2)
     assert (letter.event, letter.handler, letter.attempts) == (Placed(1), shop.handle, 3)
     assert shop.dead() == [2, 1]
-    (record,) = (record for record in caplog.records if letter.id in record.getMessage())
+    *retried, record = (record for record in caplog.records if letter.id in record.getMessage())
+    assert [each.levelname for each in (*retried, record)] == ["WARNING", "WARNING", "ERROR"]
     assert (record.name, record.exc_info[1]) == ("tplqueue.queue.orders", letter.error)
 
 

@@ -66,9 +66,10 @@ class Actions:
         if (confirmed := number_in(request.query_params, "count")) is None or not where.keys() >= {"until", "state"}:
             raise HTTPException(400, "acting on many runs takes a state, and the count and until that were confirmed")
         # A run that was enqueued in time may have failed since the count, and a drop cannot be undone.
-        if action == "drop" and (count := client.count(**where)) > confirmed:
+        spared = {"as_of": client.now()} if action == "drop" else {}
+        if spared and (count := client.count(**where)) > confirmed:
             raise HTTPException(409, f"{count:,} match by now, so none was dropped; look again")
-        return {"count": getattr(client, f"{action}_all")(**where)}
+        return {"count": getattr(client, f"{action}_all")(**spared, **where)}
 
     def _on_queue(self, request: Request) -> None:
         action, query = _action(request, _ON_QUEUES), request.query_params

@@ -45,6 +45,7 @@ class _Sqlite(Cache):
             connection = shared.take()
             transaction = SqliteTransaction(connection, self._where, shared.wait_for_turn, self._clock)
             try:
+                self._check_file(connection)
                 yield transaction
                 if transaction.writing:
                     self._check_file(connection)
@@ -88,10 +89,10 @@ class _Sqlite(Cache):
                 wake()
 
     def _check_file(self, connection: Connection) -> None:
-        """SQLite goes on committing to a deleted file or log, in which nobody would ever find the jobs."""
+        """SQLite goes on using a deleted file or log, whose data is stale and in which nobody would find new jobs."""
         if (lost := connection.lost_file()) is not None:
             self._shared.pool.close()
-            raise CacheError(f"{lost} was deleted or replaced while in use, so nothing more is written to it")
+            raise CacheError(f"{lost} was deleted or replaced while in use, so it is no longer read or written")
 
     def _after_commit(self, connection: Connection) -> None:
         if not OWN_LOCKS:  # the locks may have been dropped, and the log deleted, since the last check
