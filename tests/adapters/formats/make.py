@@ -5,6 +5,7 @@ Real workers fill it, and are killed. Then its times are moved into the past, an
 
 import asyncio
 import contextlib
+import itertools
 import json
 import logging
 import multiprocessing
@@ -17,7 +18,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from tests.adapters.formats import app
+from tests.adapters.formats import app, later
 from tests.adapters.formats.app import Double, Flaky, Fragile, Header, Join, Say, Slow, Split
 from tests.servers import Postgres, program
 from tests.system.fleet import wait_until
@@ -40,7 +41,7 @@ from tplqueue_adapters.schedules import SchedulePass
 
 KEPT_AT = datetime(2020, 1, 2, 12, tzinfo=UTC)
 AGES = timedelta(days=365_000)
-PARTS = ("payload", "edges", "result", "error")
+PARTS = ("payload", "edges", "result", "error", "follow-up", *(f"attempt {place}" for place in range(10)))
 
 
 @handler
@@ -66,18 +67,18 @@ class Tenant:
         return contextlib.nullcontext()
 
 
-def work(url):
+def work(url, name):
     async def main():
-        kernel = Kernel([app.say, app.flake, app.double, app.split, app.join, hang, fail])
-        async with CacheQueue(url, ParallelQueue("default", 4), kernel=kernel, lease=3) as queue:
+        kernel = Kernel([app.say, app.flake, app.double, app.split, app.join, hang, fail, later.nap])
+        async with CacheQueue(url, ParallelQueue(name, 4), kernel=kernel, lease=3) as queue:
             await queue.wait_closed()
 
     logging.disable()  # its failures are meant
     asyncio.run(main())
 
 
-def work_until(url, condition):
-    worker = multiprocessing.get_context("spawn").Process(target=work, args=(url,))
+def work_until(url, condition, queue="default"):
+    worker = multiprocessing.get_context("spawn").Process(target=work, args=(url, queue))
     worker.start()
     try:
         wait_until(condition)
@@ -144,17 +145,21 @@ def disguise(transaction, runs):
     keys = [(row.run_id, row.number) for row in rows]
     blobs = transaction.read([(*key, part) for key in keys for part in PARTS])
     for row in rows:
-        for name in ("enqueued_at", "due_at", "started_at", "finished_at"):
-            if (time := getattr(row, name)) is not None:
+        for name in ("enqueued_at", "due_at", "started_at", "finished_at", "expires_at"):
+            if time := getattr(row, name):
                 setattr(row, name, time + shift)
     transaction.delete(keys)  # since `save` leaves `enqueued_at` as it is
     transaction.add(rows)
-    transaction.write({key: re.sub(rb'(File \\")[^"]*/', rb"\1", data) for key, data in blobs.items()})
+    blobs = {key: re.sub(rb'(File \\")[^"]*/', rb"\1", data) for key, data in blobs.items()}
+    transaction.write({key: re.sub(rb'("process": ")[^"]+', rb"\1example:1", data) for key, data in blobs.items()})
 
-    for name, value in (workers := transaction.marks("default", "worker")).items():
-        transaction.swap_mark("default", "worker", name, value, None)
-    transaction.sweep_marks("default", 100)  # those of workers that have expired
-    worker = json.loads(workers.popitem()[1]) | {"host": "example", "pid": 1}
+    about = json.loads(transaction.marks("default", "seen").popitem()[1])
+    for queue, kind in itertools.product(("default", later.QUEUE), ("worker", "seen")):
+        for name, value in transaction.marks(queue, kind).items():
+            transaction.swap_mark(queue, kind, name, value, None)
+        transaction.sweep_marks(queue, 100)  # those of workers that have expired
+    worker = about | {"host": "example", "pid": 1, "last_seen": KEPT_AT.timestamp()}
+    transaction.swap_mark(later.QUEUE, "seen", "w2", None, json.dumps(worker), (KEPT_AT + AGES).timestamp())
     transaction.swap_mark("default", "worker", "w1", None, json.dumps(worker), (KEPT_AT + AGES).timestamp())
     holder = runs["succeeded in xml"]
     assert transaction.swap_mark("default", "key", "expired", holder, holder, KEPT_AT.timestamp())
@@ -162,7 +167,7 @@ def disguise(transaction, runs):
 
 def make(url):
     with contextlib.closing(Kernel().cache(url)) as cache:
-        runs = fill(url, cache)
+        runs = fill(url, cache) | later.fill(cache, lambda condition: work_until(url, condition, later.QUEUE))
         with cache.transaction() as transaction:
             disguise(transaction, runs)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.adapters.formats import app
+from tests.adapters.formats import app, later
 from tests.adapters.formats.support import FOLDER, migrate, restore, schema_of
 from tplqueue import CacheQueue, Client, JobCancelled, JobFailed, JobStatus, Kernel, ParallelQueue, Progress
 from tplqueue.contracts import Stage, cause_of
@@ -106,7 +106,7 @@ def test_a_kept_store_reads_as_it_was_left(client, runs):
     assert [letter.id for letter in client.dead_letters()] == [runs["dead"]]
 
     statistics = client.statistics()
-    assert (client.queues(), statistics.runs, statistics.dead_letters) == (["default"], 11, 1)
+    assert (client.queues()[0], statistics.runs, statistics.dead_letters) == ("default", 11, 1)
     assert [(worker.host, worker.slots) for worker in statistics.workers] == [("example", 4)]
 
 
@@ -145,7 +145,9 @@ def test_a_kept_store_has_every_stage_of_its_format(kept_url, request):
     with closing(Kernel().cache(kept_url)) as cache:
         cache.open(create=False)
         with cache.transaction() as transaction:
-            assert {tally.stage for tally in transaction.tally("default")} == set(Stage) - newer
+            assert {tally.stage for queue in transaction.queues() for tally in transaction.tally(queue)} == set(
+                Stage
+            ) - newer
 
 
 @pytest.mark.parametrize("number", KEPT)
@@ -156,3 +158,28 @@ def test_a_migrated_store_has_the_schema_of_a_new_one(cache_url, number):
     restore(number, cache_url)
     assert migrate(cache_url) == (number < FORMAT)
     assert new == schema_of(cache_url), "the stores that users have would differ; migrate them"
+
+
+@pytest.mark.parametrize("kept_url", KEPT[1:], ids="format {}".format, indirect=True)
+async def test_its_snoozes_expiries_keys_and_follow_ups_carry_on(kept_url):
+    async with CacheQueue(
+        kept_url, ParallelQueue(later.QUEUE), kernel=Kernel([app, later]), keep_finished=None, paused=True
+    ) as queue:
+        client = queue.client
+        runs, statistics = json.loads(client.cursor("runs")), client.statistics()
+        assert (statistics.paused_payloads, statistics.ready_by_group) == (
+            ("kept.paused/v1",),
+            {"north": 1, "south": 1},
+        )
+        assert [worker.host for worker in statistics.gone_workers] == ["example"]
+        assert client.enqueue(app.Say("twice"), key="only", key_until="finished") == runs["singleton"]
+        assert client.info(runs["replaced"]).successor == runs["replacement"]
+        queue.resume()
+        await queue.join()
+        results = [client.result(runs[name]) for name in ("snoozed", "replacement", "woken", "singleton")]
+        assert results == ["snoozes: 1", "last", "early", "alone"]
+        assert [each.outcome for each in client.attempts(runs["snoozed"])[0].attempts] == ["snoozed", "succeeded"]
+        assert client.info(runs["expiring"]).cancel_reason == "expired"
+        assert client.info(runs["cancelling"]).counts == {JobStatus.CANCELLED: 6}
+        (follow_up,) = client.find(group="north", state="succeeded").runs
+        assert (client.info(runs["followed"]).state, client.result(follow_up.id)) == ("failed", "alarm")

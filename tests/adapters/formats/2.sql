@@ -1,0 +1,238 @@
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+CREATE SCHEMA tplqueue;
+CREATE FUNCTION tplqueue.enqueue_runs(queue_name text, runs jsonb, claims jsonb, bytes bytea) RETURNS text
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+    DECLARE
+        moment double precision := date_part('epoch', clock_timestamp());
+        claim jsonb;
+        holder text;
+        taken text[] := '{}';
+        pairs text[] := '{}';
+        holders jsonb;
+    BEGIN
+        FOR place IN 0 .. jsonb_array_length(claims) - 1 LOOP
+            claim := claims->place;
+            CONTINUE WHEN EXISTS (SELECT FROM tplqueue.jobs WHERE run_id = claim->>0 AND number = 0 OFFSET 0);
+            LOOP
+                SELECT value INTO holder FROM tplqueue.marks
+                WHERE queue = queue_name AND kind = 'key' AND name = claim->>1 AND (expires_at IS NULL OR expires_at > moment);
+                EXIT WHEN FOUND;
+                DELETE FROM tplqueue.marks WHERE queue = queue_name AND kind = 'key' AND name = claim->>1 AND expires_at <= moment;
+                INSERT INTO tplqueue.marks (queue, kind, name, value, expires_at)
+                VALUES (queue_name, 'key', claim->>1, claim->>0, moment + (claim->>2)::double precision)
+                ON CONFLICT (queue, kind, name) DO NOTHING;  -- DO UPDATE would lock another run's key
+                EXIT WHEN FOUND;
+            END LOOP;
+            IF holder IS NULL THEN
+                taken := taken || (claim->>1);
+            ELSIF (claim->3)::boolean THEN
+                DELETE FROM tplqueue.marks WHERE queue = queue_name AND kind = 'key' AND name = ANY (taken);
+                RETURN json_build_array(claim->>1, holder);
+            ELSE
+                pairs := pairs || (claim->>0);  -- one at a time, which extends the array in place
+                pairs := pairs || holder;
+            END IF;
+        END LOOP;
+        holders := jsonb_object(pairs);
+        WITH fresh AS MATERIALIZED (
+            SELECT r.run, nextval('tplqueue.counter') AS sequence FROM jsonb_array_elements(runs) AS r (run)
+            WHERE holders->(r.run->>0) IS NULL AND NOT EXISTS (SELECT FROM tplqueue.jobs WHERE run_id = r.run->>0 AND number = 0 OFFSET 0)
+        ), added AS (
+            INSERT INTO tplqueue.jobs (run_id, number, queue, id, name, payload_id, serializer, options, payload, lane, priority, enqueued_at, sequence, stage, due_at, finished_at, has_turn, held, cancelled, size, pending, attempts, losses, alone, lease_token, lease, started_at, replacement, source, result_of, progress, edges, swept, group_name, permits, expires_at, notes, run_key, cause) SELECT (b.value->>0)::text, (b.value->>1)::integer, (b.value->>2)::text, (b.value->>3)::text, (b.value->>4)::text, (b.value->>5)::text, (b.value->>6)::text, (b.value->>7)::text, (b.value->>8)::text, (b.value->>9)::text, (b.value->>10)::integer, moment, fresh.sequence, (b.value->>13)::text, moment + (b.value->>14)::double precision, (b.value->>15)::double precision, (b.value->>16)::boolean, (b.value->>17)::boolean, (b.value->>18)::boolean, (b.value->>19)::integer, (b.value->>20)::integer, (b.value->>21)::integer, (b.value->>22)::integer, (b.value->>23)::boolean, (b.value->>24)::text, (b.value->>25)::double precision, (b.value->>26)::double precision, (b.value->>27)::integer, (b.value->>28)::integer, (b.value->>29)::text, (b.value->>30)::text, (b.value->>31)::text, coalesce((b.value->>32)::integer, 0), (b.value->>33)::text, (b.value->>34)::text, (b.value->>35)::double precision, (b.value->>36)::text, (b.value->>37)::text, (b.value->>38)::text
+            FROM fresh, jsonb_array_elements(fresh.run->1) AS b
+        )
+        INSERT INTO tplqueue.blobs (run_id, number, part, data)
+        SELECT b.value->>0, (b.value->>1)::integer, b.value->>2,
+            substr(bytes, (b.value->>3)::integer, (b.value->>4)::integer)
+        FROM fresh, jsonb_array_elements(fresh.run->2) AS b;
+        PERFORM pg_notify('tplqueue', queue_name);
+        RETURN holders;
+    END $$;
+SET default_tablespace = '';
+SET default_table_access_method = heap;
+CREATE TABLE tplqueue.blobs (
+    run_id text NOT NULL COLLATE pg_catalog."C",
+    number integer NOT NULL,
+    part text NOT NULL COLLATE pg_catalog."C",
+    data bytea NOT NULL
+);
+CREATE SEQUENCE tplqueue.counter
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+CREATE TABLE tplqueue.jobs (
+    run_id text NOT NULL COLLATE pg_catalog."C",
+    number integer NOT NULL,
+    queue text COLLATE pg_catalog."C",
+    id text COLLATE pg_catalog."C",
+    name text COLLATE pg_catalog."C",
+    payload_id text COLLATE pg_catalog."C",
+    serializer text COLLATE pg_catalog."C",
+    options text COLLATE pg_catalog."C",
+    payload text COLLATE pg_catalog."C",
+    lane text COLLATE pg_catalog."C",
+    priority integer,
+    enqueued_at double precision,
+    sequence bigint,
+    stage text COLLATE pg_catalog."C",
+    due_at double precision,
+    finished_at double precision,
+    has_turn boolean,
+    held boolean,
+    cancelled boolean,
+    size integer,
+    pending integer,
+    attempts integer,
+    losses integer,
+    alone boolean,
+    lease_token text COLLATE pg_catalog."C",
+    lease double precision,
+    started_at double precision,
+    replacement integer,
+    source integer,
+    result_of text COLLATE pg_catalog."C",
+    progress text COLLATE pg_catalog."C",
+    edges text COLLATE pg_catalog."C",
+    swept integer DEFAULT 0,
+    group_name text COLLATE pg_catalog."C",
+    permits text COLLATE pg_catalog."C",
+    expires_at double precision,
+    notes text COLLATE pg_catalog."C",
+    run_key text COLLATE pg_catalog."C",
+    cause text COLLATE pg_catalog."C"
+)
+WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='5000', vacuum_index_cleanup='on', vacuum_truncate=off);
+CREATE TABLE tplqueue.marks (
+    queue text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    value text NOT NULL,
+    expires_at double precision
+);
+CREATE TABLE tplqueue.store (
+    format integer NOT NULL,
+    shape text
+);
+INSERT INTO tplqueue.blobs VALUES ('18f687237f6c196c1fb539a13a4fa4ea', 0, 'payload', '\x7b2274657874223a22c5bcc3b3c582c48720f09f9982227d');
+INSERT INTO tplqueue.blobs VALUES ('18f687237f6c196c1fb539a13a4fa4ea', 0, 'result', '\x22c5bcc3b3c582c48720f09f998222');
+INSERT INTO tplqueue.blobs VALUES ('18f687237f9f0e8addff35a73d366e02', 0, 'result', '\x3c737472696e673e302e32303c2f737472696e673e');
+INSERT INTO tplqueue.blobs VALUES ('18f6872380107962f4b7e8bf8b5b6452', 1, 'result', '\x22736f756e6422');
+INSERT INTO tplqueue.blobs VALUES ('18f6872380107962f4b7e8bf8b5b6452', 2, 'error', '\x7b226a6f625f6964223a20223138663638373233383031326565383633616266313738666230663461363465222c20226e616d65223a20227765616b206c696e6b222c202273756d6d617279223a20224c6f6f6b75704572726f723a206e6f206d656e646564222c202274726163656261636b223a202254726163656261636b20286d6f737420726563656e742063616c6c206c617374293a5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203137392c20696e2072756e5c6e2020202076616c7565203d2061776169742073656c662e5f61776169745f6f66666c6f6164286f66666c6f6164295c6e2020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203234312c20696e205f61776169745f6f66666c6f61645c6e202020207261697365206f66666c6f61642e6572726f725c6e202046696c65205c22746872656164732e70795c222c206c696e652036392c20696e205f72756e5f6e6578745c6e202020206f66666c6f61642e76616c7565203d206f66666c6f61642e63616c6c28295c6e20202020202020202020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226f66666c6f61642e70795c222c206c696e652038362c20696e205f5f63616c6c5f5f5c6e2020202072657475726e2073656c662e636f6e746578742e72756e2873656c662e666e2c202a73656c662e61726773295c6e20202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226d616b652e70795c222c206c696e652035352c20696e206661696c5c6e202020207261697365204c6f6f6b75704572726f7228665c226e6f207b7061796c6f61642e746578747d5c22295c6e4c6f6f6b75704572726f723a206e6f206d656e6465645c6e227d');
+INSERT INTO tplqueue.blobs VALUES ('18f6872380107962f4b7e8bf8b5b6452', 2, 'attempt 0', '\x7b22617474656d7074223a20312c20226f7574636f6d65223a20226661696c6564222c2022737461727465645f6174223a20313739383737333638382e383936303638382c202266696e69736865645f6174223a20313739383737333638382e3930363037362c2022776f726b6572223a20223138663638373233623761373431303836663736363738656666373731343835222c202270726f63657373223a20226578616d706c653a31222c20226572726f725f636c617373223a20226275696c74696e732e4c6f6f6b75704572726f72222c20226572726f72223a20224c6f6f6b75704572726f723a206e6f206d656e646564222c202274726163656261636b223a202254726163656261636b20286d6f737420726563656e742063616c6c206c617374293a5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203137392c20696e2072756e5c6e2020202076616c7565203d2061776169742073656c662e5f61776169745f6f66666c6f6164286f66666c6f6164295c6e2020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203234312c20696e205f61776169745f6f66666c6f61645c6e202020207261697365206f66666c6f61642e6572726f725c6e202046696c65205c22746872656164732e70795c222c206c696e652036392c20696e205f72756e5f6e6578745c6e202020206f66666c6f61642e76616c7565203d206f66666c6f61642e63616c6c28295c6e20202020202020202020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226f66666c6f61642e70795c222c206c696e652038362c20696e205f5f63616c6c5f5f5c6e2020202072657475726e2073656c662e636f6e746578742e72756e2873656c662e666e2c202a73656c662e61726773295c6e20202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226d616b652e70795c222c206c696e652035352c20696e206661696c5c6e202020207261697365204c6f6f6b75704572726f7228665c226e6f207b7061796c6f61642e746578747d5c22295c6e4c6f6f6b75704572726f723a206e6f206d656e6465645c6e227d');
+INSERT INTO tplqueue.blobs VALUES ('18f68723806392f0243ba268a611d1f5', 0, 'error', '\x7b226a6f625f6964223a20223138663638373233383036333932663032343362613236386136313164316635222c20226e616d65223a2022666c616b792f7631222c202273756d6d617279223a2022436f6e6e656374696f6e4572726f723a206e6f7420796574222c202274726163656261636b223a202254726163656261636b20286d6f737420726563656e742063616c6c206c617374293a5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203137392c20696e2072756e5c6e2020202076616c7565203d2061776169742073656c662e5f61776169745f6f66666c6f6164286f66666c6f6164295c6e2020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203234312c20696e205f61776169745f6f66666c6f61645c6e202020207261697365206f66666c6f61642e6572726f725c6e202046696c65205c22746872656164732e70795c222c206c696e652036392c20696e205f72756e5f6e6578745c6e202020206f66666c6f61642e76616c7565203d206f66666c6f61642e63616c6c28295c6e20202020202020202020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226f66666c6f61642e70795c222c206c696e652038362c20696e205f5f63616c6c5f5f5c6e2020202072657475726e2073656c662e636f6e746578742e72756e2873656c662e666e2c202a73656c662e61726773295c6e20202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226170702e70795c222c206c696e652037352c20696e20666c616b655c6e20202020726169736520436f6e6e656374696f6e4572726f72285c226e6f74207965745c22295c6e436f6e6e656374696f6e4572726f723a206e6f74207965745c6e227d');
+INSERT INTO tplqueue.blobs VALUES ('18f68723806392f0243ba268a611d1f5', 0, 'attempt 0', '\x7b22617474656d7074223a20312c20226f7574636f6d65223a20226661696c6564222c2022737461727465645f6174223a20313739383737333638382e393335383133322c202266696e69736865645f6174223a20313739383737333638382e393336363530332c2022776f726b6572223a20223138663638373233623761373431303836663736363738656666373731343835222c202270726f63657373223a20226578616d706c653a31222c20226572726f725f636c617373223a20226275696c74696e732e436f6e6e656374696f6e4572726f72222c20226572726f72223a2022436f6e6e656374696f6e4572726f723a206e6f7420796574222c202274726163656261636b223a202254726163656261636b20286d6f737420726563656e742063616c6c206c617374293a5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203137392c20696e2072756e5c6e2020202076616c7565203d2061776169742073656c662e5f61776169745f6f66666c6f6164286f66666c6f6164295c6e2020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203234312c20696e205f61776169745f6f66666c6f61645c6e202020207261697365206f66666c6f61642e6572726f725c6e202046696c65205c22746872656164732e70795c222c206c696e652036392c20696e205f72756e5f6e6578745c6e202020206f66666c6f61642e76616c7565203d206f66666c6f61642e63616c6c28295c6e20202020202020202020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226f66666c6f61642e70795c222c206c696e652038362c20696e205f5f63616c6c5f5f5c6e2020202072657475726e2073656c662e636f6e746578742e72756e2873656c662e666e2c202a73656c662e61726773295c6e20202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226170702e70795c222c206c696e652037352c20696e20666c616b655c6e20202020726169736520436f6e6e656374696f6e4572726f72285c226e6f74207965745c22295c6e436f6e6e656374696f6e4572726f723a206e6f74207965745c6e227d');
+INSERT INTO tplqueue.blobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 2, 'result', '\x226f6e6522');
+INSERT INTO tplqueue.blobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 4, 'result', '\x22332e303022');
+INSERT INTO tplqueue.blobs VALUES ('18f68723cf440e22d39d9a39096b0b90', 1, 'error', '\x7b226a6f625f6964223a20223138663638373233636634343733396537373162383162373636346431353030222c20226e616d65223a202266726167696c652f7631222c202273756d6d617279223a20224c6f6f6b75704572726f723a206e6f20657863757365222c202274726163656261636b223a202254726163656261636b20286d6f737420726563656e742063616c6c206c617374293a5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203137392c20696e2072756e5c6e2020202076616c7565203d2061776169742073656c662e5f61776169745f6f66666c6f6164286f66666c6f6164295c6e2020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203234312c20696e205f61776169745f6f66666c6f61645c6e202020207261697365206f66666c6f61642e6572726f725c6e202046696c65205c22746872656164732e70795c222c206c696e652036392c20696e205f72756e5f6e6578745c6e202020206f66666c6f61642e76616c7565203d206f66666c6f61642e63616c6c28295c6e20202020202020202020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226f66666c6f61642e70795c222c206c696e652038362c20696e205f5f63616c6c5f5f5c6e2020202072657475726e2073656c662e636f6e746578742e72756e2873656c662e666e2c202a73656c662e61726773295c6e20202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226d616b652e70795c222c206c696e652035352c20696e206661696c5c6e202020207261697365204c6f6f6b75704572726f7228665c226e6f207b7061796c6f61642e746578747d5c22295c6e4c6f6f6b75704572726f723a206e6f206578637573655c6e227d');
+INSERT INTO tplqueue.blobs VALUES ('18f68723cf440e22d39d9a39096b0b90', 1, 'attempt 0', '\x7b22617474656d7074223a20312c20226f7574636f6d65223a20226661696c6564222c2022737461727465645f6174223a20313739383737333639302e313233363433342c202266696e69736865645f6174223a20313739383737333639302e313433373630372c2022776f726b6572223a20223138663638373234303530636261326363663166656464323331633465626461222c202270726f63657373223a20226578616d706c653a31222c20226572726f725f636c617373223a20226275696c74696e732e4c6f6f6b75704572726f72222c20226572726f72223a20224c6f6f6b75704572726f723a206e6f20657863757365222c202274726163656261636b223a202254726163656261636b20286d6f737420726563656e742063616c6c206c617374293a5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203137392c20696e2072756e5c6e2020202076616c7565203d2061776169742073656c662e5f61776169745f6f66666c6f6164286f66666c6f6164295c6e2020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c22617474656d70742e70795c222c206c696e65203234312c20696e205f61776169745f6f66666c6f61645c6e202020207261697365206f66666c6f61642e6572726f725c6e202046696c65205c22746872656164732e70795c222c206c696e652036392c20696e205f72756e5f6e6578745c6e202020206f66666c6f61642e76616c7565203d206f66666c6f61642e63616c6c28295c6e20202020202020202020202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226f66666c6f61642e70795c222c206c696e652038362c20696e205f5f63616c6c5f5f5c6e2020202072657475726e2073656c662e636f6e746578742e72756e2873656c662e666e2c202a73656c662e61726773295c6e20202020202020202020205e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5c6e202046696c65205c226d616b652e70795c222c206c696e652035352c20696e206661696c5c6e202020207261697365204c6f6f6b75704572726f7228665c226e6f207b7061796c6f61642e746578747d5c22295c6e4c6f6f6b75704572726f723a206e6f206578637573655c6e227d');
+INSERT INTO tplqueue.blobs VALUES ('18f687244b9f5184247e0a6ed15e4e1f', 0, 'attempt 0', '\x7b22617474656d7074223a20312c20226f7574636f6d65223a2022736e6f6f7a6564222c2022737461727465645f6174223a20313739383737333639322e303734383930312c202266696e69736865645f6174223a20313739383737333639322e303839383032372c2022776f726b6572223a20223138663638373234376434323965303837343763633330636435666439333163222c202270726f63657373223a20226578616d706c653a31222c20226572726f725f636c617373223a206e756c6c2c20226572726f72223a206e756c6c2c202274726163656261636b223a206e756c6c7d');
+INSERT INTO tplqueue.blobs VALUES ('18f687248713823a206947d0c7cf43f9', 0, 'follow-up', '\x7b22726f7773223a205b7b2272756e5f6964223a20223138663638373234383731343466336133313736303934613362323234396235222c20226e756d626572223a20302c20227175657565223a20226c61746572222c20226964223a20223138663638373234383731343466336133313736303934613362323234396235222c20226e616d65223a206e756c6c2c20227061796c6f61645f6964223a20227361792f7631222c202273657269616c697a6572223a20226a736f6e222c20226f7074696f6e73223a206e756c6c2c20227061796c6f6164223a20227b5c22746578745c223a5c22616c61726d5c227d222c20226c616e65223a206e756c6c2c20227072696f72697479223a20302c2022656e7175657565645f6174223a20302c202273657175656e6365223a20302c20227374616765223a20227265616479222c20226475655f6174223a206e756c6c2c202266696e69736865645f6174223a206e756c6c2c20226861735f7475726e223a2066616c73652c202268656c64223a2066616c73652c202263616e63656c6c6564223a2066616c73652c202273697a65223a20312c202270656e64696e67223a20302c2022617474656d707473223a20302c20226c6f73736573223a20302c2022616c6f6e65223a2066616c73652c2022746f6b656e223a206e756c6c2c20226c65617365223a206e756c6c2c2022737461727465645f6174223a206e756c6c2c20227265706c6163656d656e74223a206e756c6c2c2022736f75726365223a206e756c6c2c2022726573756c745f6f66223a206e756c6c2c202270726f6772657373223a206e756c6c2c20226564676573223a206e756c6c2c20227377657074223a20302c202267726f7570223a20226e6f727468222c20227065726d697473223a206e756c6c2c2022657870697265735f6174223a206e756c6c2c20226e6f746573223a206e756c6c2c20226b6579223a206e756c6c2c20226361757365223a206e756c6c7d5d2c2022626c6f6273223a205b5d7d');
+INSERT INTO tplqueue.jobs VALUES ('18f6872487622bba2d36e3f58bdb5a89', 1, 'later', '18f6872487627c00919563e312bf78e2', NULL, 'say/v1', 'json', NULL, '{"text":"never"}', NULL, 0, 1577966399.9924366, 24, 'cancelled', NULL, 1577966399.99476, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687237a23cd4cc9b554745213dd09', 0, 'default', '18f687237a23cd4cc9b554745213dd09', NULL, 'join/v1', 'json', NULL, '{}', NULL, 0, 1577966395.5491908, 1, 'cancelled', 1577966395.55976, 1577966395.55976, false, false, true, 2, 0, 0, 0, false, NULL, NULL, NULL, NULL, 1, NULL, NULL, '[[1],[]]', 2, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687237a23cd4cc9b554745213dd09', 1, 'default', '18f687237a25b210d543e6d054f41b7d', NULL, 'say/v1', 'json', NULL, '{"text":"never"}', NULL, 0, 1577966395.5491908, 1, 'cancelled', NULL, 1577966395.55976, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687237f6c196c1fb539a13a4fa4ea', 0, 'default', '18f687237f6c196c1fb539a13a4fa4ea', NULL, 'say/v1', 'json', '{"key": "kept"}', NULL, NULL, 0, 1577966395.5638506, 2, 'succeeded', 1577966396.8213532, 1577966396.8213532, false, false, false, 1, 0, 1, 0, false, '18f68723bd76aa5669619d8013d013ec@18f68723b7a741086f76678eff771485', 3, 1577966396.6300292, NULL, NULL, '', NULL, NULL, 0, NULL, NULL, NULL, NULL, 'kept', NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687237f9f0e8addff35a73d366e02', 0, 'default', '18f687237f9f0e8addff35a73d366e02', NULL, 'double/v1', 'xml', '{"key": "expired"}', '<object><string key="amount">0.10</string></object>', NULL, 0, 1577966395.5734708, 3, 'succeeded', 1577966396.7695315, 1577966396.7695315, false, false, false, 1, 0, 1, 0, false, '18f68723bd76aa5669619d8013d013ec@18f68723b7a741086f76678eff771485', 3, 1577966396.6300292, NULL, NULL, 'double/v1', NULL, NULL, 0, NULL, NULL, NULL, NULL, 'expired', NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380107962f4b7e8bf8b5b6452', 0, 'default', '18f6872380107962f4b7e8bf8b5b6452', NULL, 'join/v1', 'json', NULL, '{}', NULL, 0, 1577966395.5747747, 4, 'skipped', 1577966396.7695315, 1577966396.7695315, false, false, false, 3, 0, 0, 0, false, NULL, NULL, NULL, NULL, 2, NULL, NULL, '[[1,2],[]]', 0, NULL, NULL, NULL, NULL, NULL, 'LookupError: no mended');
+INSERT INTO tplqueue.jobs VALUES ('18f6872380107962f4b7e8bf8b5b6452', 1, 'default', '18f687238010d13c88331cc589aba609', NULL, 'say/v1', 'json', NULL, '{"text":"sound"}', NULL, 0, 1577966395.5747747, 4, 'succeeded', NULL, 1577966396.7695315, false, false, false, 0, 0, 1, 0, false, '18f68723bd76aa5669619d8013d013ec@18f68723b7a741086f76678eff771485', 3, 1577966396.6300292, NULL, NULL, '', NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380107962f4b7e8bf8b5b6452', 2, 'default', '18f687238012ee863abf178fb0f4a64e', 'weak link', 'fragile/v1', 'json', NULL, '{"text":"mended"}', NULL, 0, 1577966395.5747747, 4, 'failed', NULL, 1577966396.7695315, false, false, false, 0, 0, 1, 0, false, '18f68723bd76aa5669619d8013d013ec@18f68723b7a741086f76678eff771485', 3, 1577966396.6300292, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, '{"history": 1}', NULL, 'LookupError: no mended');
+INSERT INTO tplqueue.jobs VALUES ('18f6872487622bba2d36e3f58bdb5a89', 2, 'later', '18f687248762997e5df4915703a115b3', NULL, 'say/v1', 'json', NULL, '{"text":"never"}', NULL, 0, 1577966399.9924366, 24, 'cancelled', NULL, 1577966399.99476, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872487622bba2d36e3f58bdb5a89', 3, 'later', '18f687248762b3aa7e9a425bb844ebc3', NULL, 'say/v1', 'json', NULL, '{"text":"never"}', NULL, 0, 1577966399.9924366, 24, 'ready', NULL, NULL, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872487622bba2d36e3f58bdb5a89', 4, 'later', '18f687248762cdb8d18a993e6fe08390', NULL, 'say/v1', 'json', NULL, '{"text":"never"}', NULL, 0, 1577966399.9924366, 24, 'ready', NULL, NULL, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872487622bba2d36e3f58bdb5a89', 5, 'later', '18f687248762f766da4124818389b0aa', NULL, 'say/v1', 'json', NULL, '{"text":"never"}', NULL, 0, 1577966399.9924366, 24, 'ready', NULL, NULL, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68723806392f0243ba268a611d1f5', 0, 'default', '18f68723806392f0243ba268a611d1f5', NULL, 'flaky/v1', 'json', '{"run_retry": {"kind": "exponential", "max_delay": null, "jitter": 0.0, "max_attempts": 2, "delay": 3600.0, "factor": 2.0}}', '{"good_attempt":2}', NULL, 0, 1577966395.5800788, 5, 'delayed', 1577969996.8213532, NULL, false, false, false, 1, 0, 1, 0, false, '18f68723c70431ce2f73b4a357906246@18f68723b7a741086f76678eff771485', 3, 1577966396.786513, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, '{"history": 1}', NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 0, 'default', '18f6872380a046dce7a557bad0ea85bf', NULL, 'split/v1', 'json', NULL, '{}', 'orders', 0, 1577966395.5840628, 6, 'blocked', NULL, NULL, true, false, false, 5, 1, 1, 0, false, '18f68723c70431ce2f73b4a357906246@18f68723b7a741086f76678eff771485', 3, 1577966396.786513, 1, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 1, 'default', '18f68723c925de9e420292f8331ad49b', NULL, 'join/v1', 'json', NULL, '{}', 'orders', 0, 1577966395.5840628, 6, 'blocked', NULL, NULL, false, false, false, 0, 1, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[2,3,4],[[0,true]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 2, 'default', '18f68723c926a9dcfed342271fba40bf', NULL, 'say/v1', 'json', NULL, '{"text":"one"}', 'orders', 0, 1577966395.5840628, 6, 'succeeded', NULL, 1577966396.8332229, false, false, false, 0, 0, 1, 0, false, '18f68723c984867ee9a5c1451e94097e@18f68723b7a741086f76678eff771485', 3, 1577966396.8250246, NULL, NULL, '', NULL, '[[],[[1,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 3, 'default', '18f68723c92843280216decc62368401', NULL, 'slow/v1', 'json', NULL, '{"text":"two"}', 'orders', 0, 1577966395.5840628, 6, 'overdue', 1577966399.8546987, NULL, false, false, false, 0, 0, 0, 0, false, '18f68723c984867ee9a5c1451e94097e@18f68723b7a741086f76678eff771485', 3, 1577966396.8250246, NULL, NULL, NULL, '[3, 10]', '[[],[[1,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380a046dce7a557bad0ea85bf', 4, 'default', '18f68723c929cd6a3f73def64814caa7', NULL, 'double/v1', 'json', NULL, '{"amount":"1.50"}', 'orders', 0, 1577966395.5840628, 6, 'succeeded', NULL, 1577966396.8332229, false, false, false, 0, 0, 1, 0, false, '18f68723c984867ee9a5c1451e94097e@18f68723b7a741086f76678eff771485', 3, 1577966396.8250246, NULL, NULL, 'double/v1', NULL, '[[],[[1,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872380c4994c8dc1f8e46d313709', 0, 'default', '18f6872380c4994c8dc1f8e46d313709', NULL, 'say/v1', 'json', NULL, '{"text":"second"}', 'orders', 0, 1577966395.5864108, 7, 'blocked', NULL, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68723cf440e22d39d9a39096b0b90', 0, 'default', '18f68723cf440e22d39d9a39096b0b90', NULL, 'join/v1', 'json', NULL, '{}', NULL, 0, 1577966396.9063518, 8, 'blocked', NULL, NULL, false, false, false, 3, 1, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[1,2],[]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68723cf440e22d39d9a39096b0b90', 1, 'default', '18f68723cf44739e771b81b7664d1500', NULL, 'fragile/v1', 'json', NULL, '{"text":"excuse"}', NULL, 0, 1577966396.9063518, 8, 'failed', NULL, 1577966398.013215, false, false, false, 0, 0, 1, 0, false, '18f687240d23c994f5c80664b22bb746@18f68724050cba2ccf1fedd231c4ebda', 3, 1577966397.9738555, NULL, NULL, NULL, NULL, '[[],[[0,true]]]', 0, NULL, NULL, NULL, '{"history": 1}', NULL, 'LookupError: no excuse');
+INSERT INTO tplqueue.jobs VALUES ('18f68723cf440e22d39d9a39096b0b90', 2, 'default', '18f68723cf467ac268a222ba0d522e49', NULL, 'slow/v1', 'json', NULL, '{"text":"slow"}', NULL, 0, 1577966396.9063518, 8, 'leased', 1577966400.7487755, NULL, false, false, false, 0, 0, 0, 0, false, '18f687240d23c994f5c80664b22bb746@18f68724050cba2ccf1fedd231c4ebda', 3, 1577966397.9738555, NULL, NULL, NULL, '[3, 10]', '[[],[[0,true]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872445b0bd12921d8e8915ac9e87', 0, 'default', '18f6872445b0bd12921d8e8915ac9e87', NULL, 'say/v1', 'json', NULL, '{"text":"third"}', 'orders', 0, 1577966398.8911958, 9, 'arrived', 1577966398.8911958, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872445f343ee16745389d53a9cc7', 0, 'default', '18f6872445f343ee16745389d53a9cc7', NULL, 'say/v1', 'json', '{"delay": 3600.0}', '{"text":"later"}', NULL, 0, 1577966398.8945708, 10, 'delayed', 1577969998.8945708, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68724462f34f82c3ff2fc151e41ab', 0, 'default', '18f68724462f34f82c3ff2fc151e41ab', NULL, 'double/v1', 'xml', '{"timeout": 600.0}', '<object><string key="amount">9.90</string></object>', NULL, 5, 1577966398.8985627, 11, 'ready', NULL, NULL, false, false, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872446461fb0ab14590274f9c7db', 0, 'default', '18f6872446461fb0ab14590274f9c7db', NULL, 'flaky/v1', 'json', '{"run_retry": {"kind": "exponential", "max_delay": null, "jitter": 0.0, "max_attempts": 3, "delay": 0.001, "factor": 2.0}}', '{"good_attempt":3}', NULL, 0, 1577966398.8999507, 12, 'ready', NULL, NULL, false, false, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68724466e3f5449cba0441105a714', 0, 'default', '18f68724466e3f5449cba0441105a714', NULL, 'join/v1', 'json', NULL, '{}', NULL, 0, 1577966398.9027648, 13, 'blocked', NULL, NULL, false, false, false, 2, 1, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[1],[]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68724466e3f5449cba0441105a714', 1, 'default', '18f6872446702ea42e8d3a372a1ceb26', NULL, 'flaky/v1', 'json', '{"retry": {"kind": "exponential", "max_delay": null, "jitter": 0.0, "max_attempts": 3, "delay": 0.001, "factor": 2.0}}', '{"good_attempt":2}', NULL, 0, 1577966398.9027648, 13, 'ready', NULL, NULL, false, false, false, 0, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '[[],[[0,false]]]', 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68724480bd33ad4e7670dd8760098', 0, 'default', '18f68724480bd33ad4e7670dd8760098', NULL, 'header/v1', 'json', '{"headers": {"tenant": "north"}}', '{"name":"tenant"}', NULL, 0, 1577966398.9435546, 14, 'ready', NULL, NULL, false, false, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687244976277a03a74a88a7abf352', 0, 'default', '18f687244976277a03a74a88a7abf352', NULL, 'say/v1', 'json', '{"key": "schedule:nightly:2020-01-02T01:30:00+00:00"}', '{"text":"2020-01-02"}', 'schedule:nightly', 0, 1577966398.9596963, 15, 'arrived', 1577966398.9596963, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, 'schedule:nightly:2020-01-02T01:30:00+00:00', NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687244b9f5184247e0a6ed15e4e1f', 0, 'later', '18f687244b9f5184247e0a6ed15e4e1f', NULL, 'kept.nap/v1', 'json', NULL, '{}', NULL, 0, 1577966398.9966958, 16, 'delayed', 1577969999.950695, NULL, false, false, false, 1, 0, 0, 0, false, '18f687248280dbe63199caa7140b0d0a@18f687247d429e08747cc30cd5fd931c', 3, 1577966399.9231088, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, '{"history": 1, "snoozes": 1, "delayed_by": "snooze"}', NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687244e4c4f90aba30fe3915043a0', 0, 'later', '18f687244e4c4f90aba30fe3915043a0', NULL, 'say/v1', 'json', '{"key": "debounced", "key_until": "started", "delay": 3600.0, "if_exists": "replace", "max_delay": 7200.0}', '{"text":"first"}', NULL, 0, 1577966399.0490146, 17, 'cancelled', 1577966399.071483, 1577966399.071483, false, false, true, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, '{"first": true, "start_at": 1798777291.1979098, "reason": "replaced", "successor": "18f687245055999a236c3f573e1bd0be"}', 'debounced', NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687245055999a236c3f573e1bd0be', 0, 'later', '18f687245055999a236c3f573e1bd0be', NULL, 'say/v1', 'json', '{"key": "debounced", "key_until": "started", "delay": 3600.0, "if_exists": "replace", "max_delay": 7200.0}', '{"text":"last"}', NULL, 0, 1577966399.0739827, 18, 'delayed', 1577969999.0739827, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, '{"first": true, "pending_since": 1798773691.1979098, "start_at": 1798777291.222878}', 'debounced', NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687245143ac207a0819950bcbe27a', 0, 'later', '18f687245143ac207a0819950bcbe27a', NULL, 'say/v1', 'json', '{"delay": 3600.0, "expires": 7200.0}', '{"text":"too late"}', NULL, 0, 1577966399.0865138, 19, 'delayed', 1577969999.0865138, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, 1577973599.0865138, '{"first": true}', NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68724519c30a2e6d124c1f04833ae', 0, 'later', '18f68724519c30a2e6d124c1f04833ae', NULL, 'say/v1', 'json', '{"at": 32472144000.0}', '{"text":"early"}', NULL, 0, 1577966399.0902808, 20, 'delayed', 32251336707.851105, NULL, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687248713823a206947d0c7cf43f9', 0, 'later', '18f687248713823a206947d0c7cf43f9', NULL, 'flaky/v1', 'json', '{"follow_up": true}', '{"good_attempt":2}', NULL, 0, 1577966399.9874249, 21, 'ready', NULL, NULL, false, false, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, 'north', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f687248738f786d55b444f1b6ebdf1', 0, 'later', '18f687248738f786d55b444f1b6ebdf1', NULL, 'say/v1', 'json', '{"key": "only", "key_until": "finished"}', '{"text":"alone"}', NULL, 0, 1577966399.9896057, 22, 'ready', NULL, NULL, false, false, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, 'south', NULL, NULL, NULL, 'only', NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f68724874481fabd4601606ae9b102', 0, 'later', '18f68724874481fabd4601606ae9b102', NULL, 'tplqueue.wake', 'json', '{"wakes": "18f68724519c30a2e6d124c1f04833ae"}', '', NULL, 0, 1577966399.9903138, 23, 'arrived', 1577966399.9903138, 0, false, true, false, 1, 0, 0, 0, false, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.jobs VALUES ('18f6872487622bba2d36e3f58bdb5a89', 0, 'later', '18f6872487622bba2d36e3f58bdb5a89', NULL, 'join/v1', 'json', NULL, '{}', NULL, 0, 1577966399.9924366, 24, 'cancelling', 1577966399.99476, NULL, false, false, true, 6, 3, 0, 0, false, NULL, NULL, NULL, NULL, 1, NULL, NULL, '[[1,2,3,4,5],[]]', 2, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tplqueue.marks VALUES ('default', 'key', 'kept', '18f687237f6c196c1fb539a13a4fa4ea', 33334773687.712746);
+INSERT INTO tplqueue.marks VALUES ('default', 'cursor', 'schedule:nightly', '{"expression":"30 2 * * *","zone":"Europe/Warsaw","since":"2020-01-01T12:00:00+00:00","last_occasion":"2020-01-02T01:30:00+00:00","next_occasion":"2020-01-03T01:30:00+00:00","last_run_id":"18f687244976277a03a74a88a7abf352","last_outcome":"dispatched","error":null,"skipped":0,"skipped_capped":false}', NULL);
+INSERT INTO tplqueue.marks VALUES ('default', 'key', 'schedule:nightly:2020-01-02T01:30:00+00:00', '18f687244976277a03a74a88a7abf352', 33334773691.108593);
+INSERT INTO tplqueue.marks VALUES ('default', 'cursor', 'runs', '{"cancelled": "18f687237a23cd4cc9b554745213dd09", "succeeded": "18f687237f6c196c1fb539a13a4fa4ea", "succeeded in xml": "18f687237f9f0e8addff35a73d366e02", "dead": "18f6872380107962f4b7e8bf8b5b6452", "backing off": "18f68723806392f0243ba268a611d1f5", "fanned out": "18f6872380a046dce7a557bad0ea85bf", "second in lane": "18f6872380c4994c8dc1f8e46d313709", "leased": "18f68723cf440e22d39d9a39096b0b90", "third in lane": "18f6872445b0bd12921d8e8915ac9e87", "delayed": "18f6872445f343ee16745389d53a9cc7", "ready in xml": "18f68724462f34f82c3ff2fc151e41ab", "with a run''s policy": "18f6872446461fb0ab14590274f9c7db", "with a job''s policy": "18f68724466e3f5449cba0441105a714", "with headers": "18f68724480bd33ad4e7670dd8760098", "scheduled": "18f687244976277a03a74a88a7abf352"}', NULL);
+INSERT INTO tplqueue.marks VALUES ('later', 'key', 'debounced', '18f687245055999a236c3f573e1bd0be', NULL);
+INSERT INTO tplqueue.marks VALUES ('later', 'key', 'only', '18f687248738f786d55b444f1b6ebdf1', NULL);
+INSERT INTO tplqueue.marks VALUES ('later', 'pause', 'payload:kept.paused/v1', 'paused', NULL);
+INSERT INTO tplqueue.marks VALUES ('later', 'cursor', 'runs', '{"snoozed": "18f687244b9f5184247e0a6ed15e4e1f", "replaced": "18f687244e4c4f90aba30fe3915043a0", "replacement": "18f687245055999a236c3f573e1bd0be", "expiring": "18f687245143ac207a0819950bcbe27a", "woken": "18f68724519c30a2e6d124c1f04833ae", "followed": "18f687248713823a206947d0c7cf43f9", "singleton": "18f687248738f786d55b444f1b6ebdf1", "wake request": "18f68724874481fabd4601606ae9b102", "cancelling": "18f6872487622bba2d36e3f58bdb5a89"}', NULL);
+INSERT INTO tplqueue.marks VALUES ('later', 'seen', 'w2', '{"host": "example", "pid": 1, "slots": 4, "payload_ids": ["double/v1", "flaky/v1", "fragile/v1", "join/v1", "kept.nap/v1", "say/v1", "slow/v1", "split/v1"], "stuck": [], "broken": {}, "last_seen": 1577966400.0}', 33113966400);
+INSERT INTO tplqueue.marks VALUES ('default', 'worker', 'w1', '{"host": "example", "pid": 1, "slots": 4, "payload_ids": ["double/v1", "flaky/v1", "fragile/v1", "join/v1", "kept.nap/v1", "say/v1", "slow/v1", "split/v1"], "stuck": [], "broken": {}, "last_seen": 1577966400.0}', 33113966400);
+INSERT INTO tplqueue.marks VALUES ('default', 'key', 'expired', '18f687237f9f0e8addff35a73d366e02', 1577966400);
+INSERT INTO tplqueue.store VALUES (2, 'run_id:e278675a number:36384f89 queue:2c1d231a id:e8445667 name:72f5b6d3 payload_id:b8d27c02 serializer:75ab4d54 options:d7b4cf21 payload:b8ef058e lane:b644c300 priority:5ba125f3 enqueued_at:de56255c sequence:dc899352 stage:74108c81 due_at:ab9fa9b7 finished_at:478ba87f has_turn:5021508a held:4f418242 cancelled:87d046b7 size:1b503945 pending:ad785138 attempts:309382c0 losses:480dfada alone:a9431ef5 lease_token:788aae0b lease:6d0e8de6 started_at:8e20372e replacement:310db2ef source:15c3696e result_of:a042dd46 progress:ffcf773d edges:16c97042 swept:62753022 group_name:7bc5faac permits:1df0d637 expires_at:1a6bc619 notes:9fc0749a run_key:fa8bd3cd cause:e75d09ef jobs_next:619d2e64 jobs_in_turns:add1b963 jobs_with_permits:8c6e6f38 jobs_timed:1e16f922 jobs_delayed:dd61fa08 runs_in_lanes:fda1d7ec runs_expiring:ff417f87 runs_by_payload_id:b1887d9f runs_by_key:55c70744 runs_by_lane:41ed210c runs_by_name:3c166724 runs_by_group:5759eb7f runs_by_cause:209cd5b9 marks_expiring:6e4a1acf enqueue_runs:6f82a214');
+SELECT pg_catalog.setval('tplqueue.counter', 24, true);
+ALTER TABLE ONLY tplqueue.blobs
+    ADD CONSTRAINT blobs_pkey PRIMARY KEY (run_id, number, part);
+ALTER TABLE ONLY tplqueue.jobs
+    ADD CONSTRAINT jobs_pkey PRIMARY KEY (run_id, number) WITH (fillfactor='45');
+ALTER TABLE ONLY tplqueue.marks
+    ADD CONSTRAINT marks_pkey PRIMARY KEY (queue, kind, name);
+CREATE INDEX jobs_delayed ON tplqueue.jobs USING btree (queue, priority DESC, due_at) WHERE ((stage = 'delayed'::text) IS TRUE);
+CREATE INDEX jobs_in_turns ON tplqueue.jobs USING btree (queue, payload_id, priority DESC, group_name, sequence, number) WHERE ((stage = 'ready'::text) AND (group_name IS NOT NULL));
+CREATE INDEX jobs_next ON tplqueue.jobs USING btree (queue, payload_id, priority DESC, sequence, number) WHERE ((stage = 'ready'::text) AND (group_name IS NULL));
+CREATE INDEX jobs_timed ON tplqueue.jobs USING btree (queue, stage, due_at) WHERE (stage <> 'ready'::text);
+CREATE INDEX jobs_with_permits ON tplqueue.jobs USING btree (queue) WHERE (((permits IS NOT NULL) AND (stage = ANY (ARRAY['leased'::text, 'overdue'::text]))) IS TRUE);
+CREATE INDEX marks_expiring ON tplqueue.marks USING btree (queue, expires_at) WHERE (expires_at IS NOT NULL);
+CREATE INDEX runs_by_cause ON tplqueue.jobs USING btree (queue, cause, (
+CASE
+    WHEN (finished_at IS NULL) THEN ''::text
+    ELSE stage
+END), enqueued_at, run_id, payload_id, group_name, stage, finished_at) WHERE (((number = 0) AND (cause IS NOT NULL)) IS TRUE);
+CREATE INDEX runs_by_group ON tplqueue.jobs USING btree (queue, group_name, (
+CASE
+    WHEN (finished_at IS NULL) THEN ''::text
+    ELSE stage
+END), enqueued_at, run_id, payload_id, name, stage, finished_at) WHERE (((number = 0) AND (group_name IS NOT NULL)) IS TRUE);
+CREATE INDEX runs_by_key ON tplqueue.jobs USING btree (queue, run_key, (
+CASE
+    WHEN (finished_at IS NULL) THEN ''::text
+    ELSE stage
+END), enqueued_at, run_id) WHERE (((number = 0) AND (run_key IS NOT NULL)) IS TRUE);
+CREATE INDEX runs_by_lane ON tplqueue.jobs USING btree (queue, lane, (
+CASE
+    WHEN (finished_at IS NULL) THEN ''::text
+    ELSE stage
+END), enqueued_at, run_id, payload_id, name, stage, finished_at) WHERE (((number = 0) AND (lane IS NOT NULL)) IS TRUE);
+CREATE INDEX runs_by_name ON tplqueue.jobs USING btree (queue, name, (
+CASE
+    WHEN (finished_at IS NULL) THEN ''::text
+    ELSE stage
+END), enqueued_at, run_id, payload_id, group_name, stage, finished_at) WHERE (((number = 0) AND (name IS NOT NULL)) IS TRUE);
+CREATE INDEX runs_by_payload_id ON tplqueue.jobs USING btree (queue, (
+CASE
+    WHEN (finished_at IS NULL) THEN ''::text
+    ELSE stage
+END), payload_id, enqueued_at, run_id, name, stage, finished_at) WITH (fillfactor='45') WHERE (((number = 0) AND (payload_id IS NOT NULL)) IS TRUE);
+CREATE INDEX runs_expiring ON tplqueue.jobs USING btree (queue, expires_at) WHERE (((expires_at IS NOT NULL) AND (number = 0) AND (finished_at IS NULL)) IS TRUE);
+CREATE INDEX runs_in_lanes ON tplqueue.jobs USING btree (queue, lane, has_turn DESC, sequence) WHERE (((lane IS NOT NULL) AND (number = 0) AND (finished_at IS NULL)) IS TRUE);
