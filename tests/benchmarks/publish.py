@@ -61,6 +61,7 @@ def conditions(document):
     scale = "" if document["scale"] == 1 else f" --scale {document['scale']:g}"
     return (
         f"Measured with `--rounds {rounds}{scale}` on {processor} ({system}), with {python}.\n"
+        "A ratio with no range is from one round.\n"
         f"An `fdatasync` took {sync} there. A cheap one flatters a commit for each job, so see commits per job too.\n\n"
         f"Versions: {', '.join(f'{name} {version}' for name, version in environment.items())}."
     )
