@@ -28,7 +28,9 @@ def test_retrying_from_the_top_keeps_a_lanes_order_and_overtaking_takes_a_confir
     crew.app.broken.update("abc")
     ids = [client.enqueue(Step(label), lane="x") for label in "abc"]
     crew.drain()
-    browser.get(f"{site.url}#/dead")
+    browser.get(site.url)
+    browser.click(".concerns a", "The queue “default” has 3 dead letters")
+    assert "jobs that succeeded" in browser.find(".letter button", "Retry").get_attribute("title")
     browser.click(f".letter[data-key='{ids[2]}'] button", "Retry")
     browser.find("dialog", "It would overtake 2 earlier dead letters of its lane")
     browser.click("dialog button", "Leave as it is")

@@ -21,6 +21,8 @@ def test_a_dead_worker_leaves_a_trace_and_its_run_waits_or_goes_on_cancelling(br
     browser.click("#top a", "Overview")
     browser.find(".tile", "1 left by a dead worker")
     assert "no backlog" not in browser.find(".tiles").text
+    browser.find(".concerns a", "1 job held up. No worker is left for 1 unfinished run")
+    assert len(browser.all(".concerns a")) == 1
     browser.click(".concerns a", "1 job held up")
     browser.find("[data-key=Gone] td", str(pid))
     browser.get(f"{site.url}#/run?id={run_id}")

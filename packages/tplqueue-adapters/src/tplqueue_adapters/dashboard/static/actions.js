@@ -6,7 +6,11 @@ import { badge, capital, given, href, number, plural } from "./parts.js";
 import { post } from "./server.js";
 
 const VERBS = {
-  retry: { done: "Retried", ofAll: "They run again in the order of their enqueues, so each lane keeps its order." },
+  retry: {
+    done: "Retried",
+    hint: "Run again, but for the jobs that succeeded",
+    ofAll: "Jobs that succeeded do not run again. The runs go in the order of their enqueues, so lanes keep theirs.",
+  },
   drop: {
     done: "Dropped",
     ofOne: "Its jobs and errors are deleted for good.",
@@ -17,7 +21,11 @@ const VERBS = {
     ofOne: "Its running jobs are told to stop, and the rest never start. It cannot be retried.",
     ofAll: "Their running jobs are told to stop, and the rest never start. They cannot be retried.",
   },
-  wake: { done: "Woke", ofAll: "Their delays, snoozes and waits for a retry end now." },
+  wake: {
+    done: "Woke",
+    hint: "End a delay, a snooze or a wait for a retry now",
+    ofAll: "Their delays, snoozes and waits for a retry end now.",
+  },
   pause: { done: "Paused", ofOne: "No worker starts its jobs until you resume it. Those that are running go on." },
   resume: { done: "Resumed" },
 };
@@ -33,7 +41,7 @@ export const closeDialog = () => $("confirm").close();
 function button(label, subject, order, kind = "") {
   const text = JSON.stringify({ ...order, subject });
   const attributes = { "data-key": text, "data-order": text, disabled: isPending(text) && "" };
-  return h(`button${kind}`, { ...attributes, "aria-label": `${label}: ${subject}` }, label);
+  return h(`button${kind}`, { ...attributes, "aria-label": `${label}: ${subject}`, title: VERBS[order.verb].hint }, label);
 }
 
 /** The buttons that a run's state allows. */

@@ -11,22 +11,24 @@ function* ofQueue(queue, schedules, now) {
   const name = `“${queue.name}”`;
   const unfinished = href("runs", { state: "unfinished", queue: queue.name, order: "oldest" });
   const page = href("queue", { name: queue.name });
+  const [gone, ...others] = queue.gone_workers.filter((worker) => queue.abandoned || now - worker.last_seen < LATELY);
+  const unserved = !queue.workers.length && queue.runs > 0 && plural(queue.runs, "unfinished run");
   if (queue.queue_paused) yield [page, `The queue ${name} is paused, with ${plural(queue.ready, "job")} ready`];
   for (const id of queue.paused_payloads) yield [page, `${id} is paused in the queue ${name}`];
   if (queue.workers.length) {
     for (const [id, jobs] of Object.entries(queue.unhandled)) {
       yield [unfinished, `No worker of ${name} has a handler for ${id}: ${plural(jobs, "job")} held up`];
     }
-  } else if (queue.runs) {
-    yield [unfinished, `The queue ${name} has ${plural(queue.runs, "unfinished run")} and no worker`];
+  } else if (unserved) {
+    if (!gone) yield [unfinished, `The queue ${name} has ${unserved} and no worker`];
   } else if (schedules.length) {
     yield [href("schedules"), `The queue ${name} has ${plural(schedules.length, "schedule")} and no worker`];
   }
-  const [gone, ...others] = queue.gone_workers.filter((worker) => queue.abandoned || now - worker.last_seen < LATELY);
   if (gone) {
     const who = `The worker ${gone.host}:${gone.pid} of ${name} fell silent ${duration(now - gone.last_seen)} ago`;
     const more = others.length ? `, as did ${plural(others.length, "other")} before it` : "";
-    yield [href("workers"), `${who}${more}${queue.abandoned ? `: ${plural(queue.abandoned, "job")} held up` : ""}`];
+    const held = queue.abandoned ? `: ${plural(queue.abandoned, "job")} held up` : "";
+    yield [href("workers"), `${who}${more}${held}${unserved ? `. No worker is left for ${unserved}` : ""}`];
   } else if (queue.abandoned) {
     yield [unfinished, `${plural(queue.abandoned, "job")} of ${name}: left by a dead worker, and not yet taken over`];
   }
@@ -34,6 +36,9 @@ function* ofQueue(queue, schedules, now) {
     const who = `The worker ${host}:${pid} of ${name}`;
     if (stuck.length) yield [href("workers"), `${who} has ${plural(stuck.length, "job")} that will not stop`];
     for (const id of Object.keys(broken)) yield [href("workers"), `${who} has stopped taking ${id}`];
+  }
+  if (queue.dead_letters) {
+    yield [href("dead", { queue: queue.name }), `The queue ${name} has ${plural(queue.dead_letters, "dead letter")}`];
   }
 }
 

@@ -39,11 +39,11 @@ function byCause(causes, filter) {
   const ifKnown = (group, content) => (group.cause ? content : null);
   return card(
     "By cause",
-    h("span.quiet", "The largest groups first"),
+    h("span.quiet", "The largest groups first. Any job of a run may be the one that failed"),
     table(causes, (group) => href("dead", only(group)), {
       Cause: (group) =>
         ifKnown(group, h("a", { href: href("dead", only(group)) }, h("code", group.cause))) ?? "Unknown",
-      "Payload id": (group) => group.payload_id,
+      "Run's payload id": (group) => group.payload_id,
       Queue: (group) => group.queue,
       "#Letters": (group) => number(group.count),
       _Actions: (group) => ifKnown(group, bulkButtons(VERBS, only(group))),

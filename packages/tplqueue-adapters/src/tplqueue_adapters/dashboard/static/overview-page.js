@@ -62,7 +62,7 @@ export function overviewPage(shown) {
     ];
     return [title, h("section.card", empty("This cache is empty", advice, "."))];
   }
-  const note = h("span.quiet", "Counts of jobs. Those that have ended count for as long as they are kept");
+  const note = h("span.quiet", "Counts of jobs, not runs. Those that have ended count for as long as they are kept");
   return [
     title,
     concerns(shown),

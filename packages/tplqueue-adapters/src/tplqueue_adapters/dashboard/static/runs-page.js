@@ -46,6 +46,7 @@ export function runsPage({ overview: { queues }, runs: page, count, query, now }
   const none = empty(`No ${state} run matches`, "Workers delete ended runs, by default after a day.");
   return [
     h("div.heading", h("h1", "Runs"), h("nav.tabs", { "aria-label": "State" }, tabs), queuePicker(queues, query.queue)),
+    h("p.quiet", "A run is one job or a graph of them. It is waiting while none of them runs, even if some are ready."),
     filters("runs", query),
     h(
       "section.card",
