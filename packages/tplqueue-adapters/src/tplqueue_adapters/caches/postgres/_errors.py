@@ -17,6 +17,9 @@ _PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "55P03")
 _LIMIT_EXCEEDED = "54000"
 _WAITING_FOR_VACUUM = ("GetNewTransactionId", "GetNewMultiXactId")
 _BAD_CAST = "22P02"
+_OUR_MEMORY = re.compile(
+    "out of memory for query result|cannot allocate memory for (in|out)put buffer"
+)  # libpq's words
 # A failure to connect comes with no code, so only its words tell a mistake in the URL from an outage.
 _MISTAKES = re.compile(
     r"authentication failed|no password supplied|no pg_hba\.conf entry|not permitted to log in|permission denied for"
@@ -25,7 +28,12 @@ _MISTAKES = re.compile(
 
 
 def explained(where: object, code: str | None, message: str, routine: str | None = None) -> CacheError:
-    """Build the error for an SQLSTATE. Having none means that the connection failed."""
+    """Build the error for an SQLSTATE. Having none means that the connection failed.
+
+    If this process has no memory for an answer, raise `MemoryError`. That is no outage to wait out.
+    """
+    if code is None and _OUR_MEMORY.search(message):
+        raise MemoryError(f"{where}: {' '.join(message.split())}")
     if code == _BAD_CAST and (newer := re.search(rf"{NEWER_FORMAT}(\d+)", message)):
         return wrong_format(int(newer[1]), f"the store in {where}")
     if code == _LIMIT_EXCEEDED:
