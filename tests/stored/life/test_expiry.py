@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.core.helpers import NEVER
-from tests.stored.helpers import Step, ended, eventually, job, root, tries
+from tests.stored.helpers import Step, ended, eventually, job, root, tries, worker_on
 from tplqueue import JobCancelled, JobFailed, JobStatus
 
 BRIEF = 0.1
@@ -55,6 +55,19 @@ async def test_a_run_does_not_start_late_because_the_loop_was_blocked(queues, ap
         time.sleep(2 * BRIEF)
         queue.resume()
         assert await has_expired(run)
+    assert not app.calls
+
+
+async def test_a_run_that_is_handed_back_before_it_begins_can_still_expire(line, app):
+    cache = line()
+    async with worker_on(cache, app.step) as queue:
+
+        def pause_at_the_lease(rows):
+            if any(row.stage == "leased" for row in rows):
+                queue.pause()
+
+        cache.after_commit = pause_at_the_lease
+        assert await has_expired(await queue.enqueue(Step("a"), expires=1))
     assert not app.calls
 
 

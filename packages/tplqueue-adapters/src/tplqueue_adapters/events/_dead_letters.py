@@ -91,13 +91,15 @@ class DeadLetters:
 
     def _log_cancelled(self) -> None:
         count, self._cancelled = self._cancelled, 0
-        self._log.warning("cancelled calls of handlers, kept as dead letters: %d", count)
+        if count:
+            self._log.warning("cancelled calls of handlers, kept as dead letters: %d", count)
 
     def _notice_ended(self, notice: Job[Any]) -> None:
         self._untold += notice.status is JobStatus.CANCELLED
 
     async def aclose(self, grace: float | None) -> None:
         """Give `on_dead_letter` up to `grace` for the letters that it has yet to see."""
+        self._log_cancelled()  # the loop may have no further turn
         try:
             await self.notices.aclose(grace)
         finally:

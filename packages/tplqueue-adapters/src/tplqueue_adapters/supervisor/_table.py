@@ -9,7 +9,6 @@ import math
 import mmap
 import os
 import struct
-import sys
 import tempfile
 import time
 
@@ -56,7 +55,7 @@ class RunningJob:
 
 def new_file() -> int:
     """Return the descriptor of an empty table."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # not every build for Linux has it
         descriptor = os.memfd_create("tplqueue-jobs")  # a container may have no folder to write in
     else:
         with tempfile.TemporaryFile() as file:

@@ -119,6 +119,8 @@ class Ledger(UnitOfWork):
             return True
         row.alone = False
         self.let_go.append(leased)
+        if kind is ReportKind.HANDED_BACK and "first" in (notes := notes_of(row)) and "history" not in notes:
+            row.started_at = row.started_at if report.timed_out else None  # it never began, so it can still expire
         if kind is ReportKind.HANDED_BACK or self.rows[row.run_id, 0].cancelled:
             self._judge(row)
             return True

@@ -49,6 +49,12 @@ class LeaseScope:
 class Lease:
     """A leased row, which is the dispatcher's `Runnable` for a stored job."""
 
+    __slots__ = (
+        "_clock_offset", "alone", "attempts", "charged", "claimed_alone", "enqueued_at", "error", "granted", "history",
+        "id", "inputs", "is_unreadable", "lacks_data", "limits", "lost", "name", "options", "owner", "payload",
+        "progress", "reading", "root_id", "row", "safe_until", "saved_progress", "size", "snoozes", "start_at",
+        "stop_by", "timeout", "told", "woken",
+    )  # fmt: skip
     is_data = True
 
     def __init__(self, row: JobRow, limits: tuple[Limit, ...], context: Context, now: float) -> None:
