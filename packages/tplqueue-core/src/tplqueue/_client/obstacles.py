@@ -14,10 +14,10 @@ from tplqueue._ledger.limit_state import LimitState
 from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.pauses import read_pauses
 from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES, Ledger, lease_end
-from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.cache import NO_LIMIT, Transaction
 from tplqueue.contracts.rows import JobRow, Stage
 
-_ALL = 2**62
+_UNSUCCESSFUL: dict[Stage, RunState] = {Stage.CANCELLED: "cancelled", **dict.fromkeys(DEAD_STAGES, "failed")}
 _SAMPLE = 50
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()  # a delay may be longer than a datetime can tell
 _GRAVEST_FIRST = (
@@ -64,14 +64,7 @@ class Obstacles:
     def of_run(self, root: JobRow) -> tuple[RunState, Wait | None]:
         """Return a run's state, and what it waits for."""
         if root.finished_at is not None:
-            return (
-                "failed"
-                if root.stage in DEAD_STAGES
-                else "cancelled"
-                if root.stage is Stage.CANCELLED
-                else "succeeded",
-                None,
-            )
+            return _UNSUCCESSFUL.get(root.stage, "succeeded"), None
         rows = self._telling_rows(root)
         if any(is_running(row, self.now) for row in rows):
             return "cancelling" if root.cancelled else "running", None
@@ -153,4 +146,4 @@ class Obstacles:
 
     @functools.cached_property
     def _ready_by_group(self) -> dict[str, int]:
-        return self._transaction.tally_groups(self._queue, _ALL)
+        return self._transaction.tally_groups(self._queue, NO_LIMIT)

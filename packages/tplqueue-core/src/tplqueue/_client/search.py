@@ -16,11 +16,10 @@ from tplqueue._graph.options import aware
 from tplqueue._ledger.encoding import as_text
 from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES
 from tplqueue._ledger.waiting import is_wake_request
-from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.cache import NO_LIMIT, Transaction
 from tplqueue.contracts.rows import JobRow, RootQuery, Stage
 from tplqueue.contracts.values import unknown
 
-ALL = 2**62
 _FIELDS = ("key", "lane", "name", "cause", "group", "payload_id")  # the most telling first
 _SHORTEST_PREFIX = 4
 _ENDINGS: dict[str | None, tuple[Stage | None, ...]] = {
@@ -118,7 +117,7 @@ class Search:
         """
         if self.state not in ("running", "cancelling", "waiting"):
             return {}
-        rows, now = transaction.timed(query.queue, (*HELD_STAGES, Stage.CANCELLING), None, ALL), transaction.now()
+        rows, now = transaction.timed(query.queue, (*HELD_STAGES, Stage.CANCELLING), None, NO_LIMIT), transaction.now()
         running, busy = {row.run_id for row in rows if is_running(row, now)}, {}
         for root in transaction.get([(run_id, 0) for run_id in {row.run_id for row in rows}], lock=False):
             state = "cancelling" if root.cancelled else "running" if root.run_id in running else None

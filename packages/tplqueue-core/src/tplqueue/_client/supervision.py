@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from tplqueue._client.admin import Admin, store_of
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import HELD_STAGES, Ledger, holder_of
+from tplqueue.contracts.cache import NO_LIMIT
 from tplqueue.contracts.rows import JobRow
-
-_ALL = 2**62
 
 
 class WorkerLeases:
@@ -22,7 +21,7 @@ class WorkerLeases:
     def _locked(self) -> Iterator[tuple[Ledger, list[JobRow]]]:
         with self._store.transaction() as transaction:
             ledger = Ledger(transaction, self._store.queue)
-            seen = [row for row in transaction.timed(ledger.queue, HELD_STAGES, None, _ALL) if self._is_its(row)]
+            seen = [row for row in transaction.timed(ledger.queue, HELD_STAGES, None, NO_LIMIT) if self._is_its(row)]
             ledger.lock(seen)
             yield ledger, [row for row in ledger.rows.values() if self._is_its(row)]
             ledger.settle()

@@ -20,13 +20,13 @@ from tplqueue._client.info import (
     RunSummary,
 )
 from tplqueue._client.obstacles import Obstacles
-from tplqueue._client.search import ALL, RunFilter, Search, by_any_name, endings_of, from_cursor, to_cursor
+from tplqueue._client.search import RunFilter, Search, by_any_name, endings_of, from_cursor, to_cursor
 from tplqueue._client.store import Store, canonical_id, find_root, not_found
 from tplqueue._dispatch.deadlock import refuse_to_wait_if
 from tplqueue._graph import rules
 from tplqueue._ledger.outcomes import read_outcomes
 from tplqueue._ledger.transitions import DEAD_STAGES
-from tplqueue.contracts.cache import Transaction
+from tplqueue.contracts.cache import NO_LIMIT, Transaction
 from tplqueue.contracts.errors import RunNotFound
 from tplqueue.contracts.rows import JobRow, Stage
 from tplqueue.contracts.values import Duration, limit, time_left, whole_number
@@ -108,7 +108,7 @@ class Viewer:
         self, limit: int = 50, *, after: str | None = None, oldest_first: bool = False, **where: Unpack[RunFilter]
     ) -> RunPage:
         """List the runs that match, by the time of their enqueue. `after` takes the `next` of the page before."""
-        search, most = Search(where, self.queue), _bound(limit) or ALL
+        search, most = Search(where, self.queue), _bound(limit) or NO_LIMIT
         with self._store.transaction() as transaction:
             roots = search.roots(
                 transaction, most + 1, None if after is None else from_cursor(after), oldest=oldest_first
@@ -127,20 +127,22 @@ class Viewer:
         with contextlib.suppress(RunNotFound):
             digits = canonical_id(text)
         with self._store.transaction() as transaction:
-            return queries.summaries(transaction, by_any_name(transaction, str(text), digits, _bound(limit) or ALL))
+            return queries.summaries(
+                transaction, by_any_name(transaction, str(text), digits, _bound(limit) or NO_LIMIT)
+            )
 
     def runs(self, state: RunState, limit: int = 50) -> list[RunSummary]:
         """List the queue's runs in one state: those that ended last, or the oldest of the unfinished."""
         if not (stages := [stage for stage in endings_of(str(state)) if stage is not None]):
             return list(self.find(limit, oldest_first=True, state=state).runs)
         with self._store.transaction() as transaction:
-            roots = queries.latest_roots(transaction, self.queue, stages, _bound(limit) or ALL)
+            roots = queries.latest_roots(transaction, self.queue, stages, _bound(limit) or NO_LIMIT)
             return queries.summaries(transaction, roots)
 
     def dead_letters(self, limit: int | None = None) -> list[RunInfo]:
         """Describe the queue's failed runs, newest first."""
         with self._store.transaction() as transaction:
-            roots = queries.latest_roots(transaction, self.queue, DEAD_STAGES, _bound(limit) or ALL)
+            roots = queries.latest_roots(transaction, self.queue, DEAD_STAGES, _bound(limit) or NO_LIMIT)
             obstacles = Obstacles(transaction, self.queue)
             return [queries.run_info(transaction, root, obstacles) for root in roots]
 
@@ -148,7 +150,7 @@ class Viewer:
         """Count the dead letters that match by queue, payload id and cause, and return the largest groups."""
         search = Search(where | {"state": "failed"}, self.queue)
         with self._store.transaction() as transaction:
-            return [LetterGroup(*tally) for tally in search.causes(transaction, _bound(limit) or ALL)]
+            return [LetterGroup(*tally) for tally in search.causes(transaction, _bound(limit) or NO_LIMIT)]
 
     def statistics(self) -> CacheStatistics:
         """Count what the queue holds, over all its workers."""

@@ -14,6 +14,8 @@ from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace,
 
 MarkKind: TypeAlias = Literal["key", "cursor", "worker", "seen", "pause", "limit"]
 """A mark is a string stored under a queue, a kind and a name, with an optional time at which it expires."""
+NO_LIMIT = 2**62
+"""For a finder's `limit`, to get every row."""
 ALL_QUEUES = ""
 """The queue of the marks that belong to the whole cache. It is not among `queues()`."""
 
@@ -102,11 +104,13 @@ class Transaction(abc.ABC):
 
     def count_roots(self, query: RootQuery) -> int:
         """Count the roots that match. Override this only to be quicker."""
-        return len(self.roots(query, 2**62))
+        return len(self.roots(query, NO_LIMIT))
 
     def tally_causes(self, query: RootQuery, limit: int) -> list[tuple[str, str, int]]:
         """Count the matches by payload id and cause, and return the commonest. Override this only to be quicker."""
-        counts = Counter((root.payload_id, root.cause) for root in self.roots(query, 2**62) if root.cause is not None)
+        counts = Counter(
+            (root.payload_id, root.cause) for root in self.roots(query, NO_LIMIT) if root.cause is not None
+        )
         return [(*pair, count) for pair, count in counts.most_common(limit)]
 
     def lock_lanes(self, queue: str, lanes: Sequence[str]) -> None:  # noqa: B027
