@@ -9,7 +9,6 @@ from selenium.common import (
     ElementNotInteractableException,
     NoSuchElementException,
     StaleElementReferenceException,
-    TimeoutException,
 )
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
@@ -28,13 +27,6 @@ _PASSING = (NoSuchElementException, StaleElementReferenceException, ElementNotIn
 
 
 class Browser(webdriver.Chrome):
-    def execute_script(self, script, *args):
-        """Ask again if the driver says "script timeout", as on a busy machine it rarely does of a trivial script."""
-        try:
-            return super().execute_script(script, *args)
-        except TimeoutException:
-            return super().execute_script(script, *args)
-
     def until(self, condition):
         return WebDriverWait(self, 30, 0.05, _PASSING).until(lambda _: condition())
 

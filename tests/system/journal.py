@@ -20,7 +20,7 @@ class Journal:
             file.write(b"\n" + json.dumps(entry).encode() + b";")
 
     def entries(self, event=None, name=None):
-        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        lines = self._read().splitlines()
         entries = (SimpleNamespace(**json.loads(line[:-1])) for line in lines if line.endswith(b"};"))
         return [entry for entry in entries if event in (None, entry.event) and name in (None, entry.name)]
 
@@ -29,4 +29,7 @@ class Journal:
 
     def count(self, event, name):
         """Count entries without parsing them."""
-        return self.path.read_bytes().count(json.dumps({"event": event, "name": name})[:-1].encode() + b",")
+        return self._read().count(json.dumps({"event": event, "name": name})[:-1].encode() + b",")
+
+    def _read(self):
+        return self.path.read_bytes() if self.path.exists() else b""

@@ -138,3 +138,16 @@ def test_long_names_make_no_page_wider_than_the_screen(browser, site, client, cr
         for width in (320, 1_024):
             browser.resize(width)
             assert browser.execute_script(beyond) == [], (page, width)
+
+
+@on_sqlite
+def test_a_browser_that_has_fallen_behind_draws_only_the_latest_news(browser, site):
+    browser.get(site.url)
+    browser.find(".empty", "This cache is empty")
+    # Each drawing sets the title. News piles up while the script holds the page.
+    browser.execute_script("""window.drawings = [0];
+        Object.defineProperty(document, "title", { set: () => drawings[drawings.length - 1]++ });
+        (function count() { drawings.push(0); requestAnimationFrame(count); })();
+        for (const until = Date.now() + 700; Date.now() < until; );""")
+    browser.until(lambda: sum(browser.execute_script("return drawings")) > 2)
+    assert max(browser.execute_script("return drawings")) == 1

@@ -12,6 +12,7 @@ const $ = (id) => document.getElementById(id);
 const view = { name: "", query: {}, data: {}, troubles: {}, locked: false };
 let following = new AbortController();
 let clockOffset = 0;
+let nextFrame = 0;
 
 function frame(trouble) {
   const { overview } = view.data;
@@ -75,6 +76,14 @@ function render() {
   if (data.overview && page.show.every((topic) => topic in data)) settle();
 }
 
+/** Draw once for all the news of a frame. A slow browser that drew each message would fall ever further behind. */
+function renderSoon() {
+  nextFrame ||= requestAnimationFrame(() => {
+    nextFrame = 0;
+    render();
+  });
+}
+
 function connect() {
   following.abort();
   following = new AbortController();
@@ -89,7 +98,7 @@ function connect() {
       if ("data" in message) view.data[name] = message.data;
       Object.assign(view.troubles, { server: null, [name]: message.trouble });
       view.locked = false;
-      render();
+      renderSoon();
     },
     onLost(trouble) {
       view.troubles = { server: trouble };

@@ -3,8 +3,11 @@
 import { h } from "./dom.js";
 import { badge, card, number, plural, sum } from "./parts.js";
 
-const clock = (at, seconds) =>
-  new Date(at * 1000).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", second: seconds, hourCycle: "h23" });
+// Made once: `toLocaleTimeString` would build a formatter for every bar, which takes far longer than drawing it.
+const [toMinute, toSecond] = [undefined, "2-digit"].map((second) => {
+  const clock = new Intl.DateTimeFormat([], { hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" });
+  return (at) => clock.format(at * 1000);
+});
 
 function roundUp(value) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
@@ -16,7 +19,7 @@ function plot(data, state) {
   const top = roundUp(Math.max(...values));
   const columns = values.map((value, place) => {
     const doubtful = data.doubtful[place];
-    const title = `${clock(data.start + place * data.step, "2-digit")}: ${doubtful ? "at least " : ""}${number(value)} ${state}`;
+    const title = `${toSecond(data.start + place * data.step)}: ${doubtful ? "at least " : ""}${number(value)} ${state}`;
     return h(
       doubtful ? "div.doubtful" : "div",
       { title },
@@ -37,7 +40,7 @@ export function chart(data) {
   const span = data.step * data.doubtful.length;
   const ticks = [];
   for (let at = Math.ceil(data.start / 180) * 180; at < data.start + span - 20; at += 180) {
-    ticks.push(h("span", { style: `left: ${(100 * (at - data.start)) / span}%` }, clock(at)));
+    ticks.push(h("span", { style: `left: ${(100 * (at - data.start)) / span}%` }, toMinute(at)));
   }
   return card(
     "Runs ended",
