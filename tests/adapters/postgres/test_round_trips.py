@@ -1,13 +1,15 @@
 """How often a transaction waits for the server, as a proxy counts it, and what it knows of the server's clock."""
 
 import contextlib
+import functools
+import itertools
 import types
 from urllib.parse import urlsplit
 
 import attrs
 import pytest
 
-from tests.adapters.postgres.support import Echo, sessions, sql
+from tests.adapters.postgres.support import Echo, sessions, sql, worker
 from tests.delay import Delay
 from tests.servers import at_port
 from tplqueue import CacheError, Client, DataJob, DataJobRoot
@@ -151,3 +153,20 @@ def test_acting_on_many_runs_takes_no_round_trip_for_each(cache, proxy, either_u
     before = proxy.round_trips()
     assert getattr(client, action)() == 200
     assert proxy.round_trips() - before < 30
+
+
+@pytest.mark.parametrize("in_a_lane", [False, True], ids=["a chain", "a lane"])
+async def test_a_step_takes_three_round_trips(either_url, proxy, in_a_lane):
+    counts = []
+
+    async def step(payload: Echo, inputs: list[int]):
+        counts.append(proxy.round_trips())
+        return payload.value + sum(inputs)
+
+    jobs = [DataJobRoot(Echo(1), lane="one" if in_a_lane else None) for _ in range(30)]
+    with Client(either_url) as client:
+        *_, last = client.enqueue_many(jobs if in_a_lane else [functools.reduce(DataJobRoot.then, jobs)])
+        async with worker(at_port(either_url, proxy.port), step) as queue:
+            await queue.join()
+        assert client.result(last) == (1 if in_a_lane else 30)
+    assert min(after - before for before, after in itertools.pairwise(counts)) == 3  # timers add some now and then

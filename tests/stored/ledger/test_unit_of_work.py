@@ -8,7 +8,7 @@ import pytest
 
 from tests.core.helpers import PATIENCE
 from tests.stored.helpers import Step
-from tplqueue import Client, Kernel
+from tplqueue import Client, DataJobRoot, Kernel
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import Ledger
 from tplqueue._worker.transaction import Request, transact
@@ -22,9 +22,12 @@ def cache(cache_url):
     cache.close()
 
 
-def leased(cache, count, queue="default"):
-    Client(cache, queue).enqueue_many([Step("lone")] * count)
+def leased(cache, count, queue="default", in_lanes=False):
+    """Lease runs of one job. In lanes, each has another behind it."""
+    lanes = [str(number) for number in range(count)] * 2 if in_lanes else [None] * count
+    Client(cache, queue).enqueue_many(DataJobRoot(Step("lone"), lane=lane) for lane in lanes)
     with cache.transaction() as transaction:
+        transact(transaction, Request(queue, timers=True))
         Ledger(transaction, queue).lease(
             rows := transaction.ready(queue, [Step.payload_id], count, lock=True), "token", 30
         )
@@ -46,7 +49,7 @@ def comparable(row):
 def test_rows_taken_on_trust_end_as_rows_that_were_read_do(cache, seed):
     def outcome(optimistic):
         chance = random.Random(seed)
-        rows = leased(cache, 3, f"queue {optimistic}")
+        rows = leased(cache, 3, f"queue {optimistic}", in_lanes=seed % 2)
         with cache.transaction() as transaction:  # what lost leases and renewals leave in a row
             since = {"losses": chance.randrange(4), "alone": chance.random() < 0.5, "progress": "[1, 9]", "attempts": 1}
             transaction.save([attrs.evolve(row, **since) for row in rows])
@@ -62,6 +65,8 @@ def test_rows_taken_on_trust_end_as_rows_that_were_read_do(cache, seed):
         with cache.transaction() as transaction:
             stored = transaction.get([(row.run_id, 0) for row in rows], lock=False)
             results = transaction.read([(row.run_id, 0, "result") for row in rows])
+            following = transaction.ready(rows[0].queue, [Step.payload_id], 9, lock=False)
+        assert [row.has_turn for row in following] == [True] * 3 * (seed % 2)
         return [*map(comparable, stored + ledger.ended)], list(results.values()), len(ledger.let_go)
 
     assert outcome(optimistic=True) == outcome(optimistic=False)

@@ -10,10 +10,11 @@ from tplqueue._client.info import LimitInfo, Obstacle, RunState, Wait
 from tplqueue._client.presence import workers
 from tplqueue._graph.job import moment
 from tplqueue._graph.permits import UNGROUPED
+from tplqueue._ledger.lease_terms import lease_end
 from tplqueue._ledger.limit_state import LimitState
 from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.pauses import read_pauses
-from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES, Ledger, lease_end
+from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES, Ledger
 from tplqueue.contracts.cache import NO_LIMIT, Transaction
 from tplqueue.contracts.rows import JobRow, Stage
 

@@ -10,8 +10,9 @@ from tplqueue._client.obstacles import is_running
 from tplqueue._client.presence import gone_workers, workers
 from tplqueue._graph.job import moment
 from tplqueue._ledger.history import Entry, read_history
+from tplqueue._ledger.lease_terms import holder_of
 from tplqueue._ledger.outcomes import blob_key, name_of
-from tplqueue._ledger.transitions import HELD_STAGES, holder_of
+from tplqueue._ledger.transitions import HELD_STAGES
 from tplqueue._plugins.kernel import Kernel
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.errors import TplqueueError

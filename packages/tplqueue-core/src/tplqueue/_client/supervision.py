@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
 from tplqueue._client.admin import Admin, store_of
+from tplqueue._ledger.lease_terms import holder_of
 from tplqueue._ledger.reports import Report, ReportKind
-from tplqueue._ledger.transitions import HELD_STAGES, Ledger, holder_of
+from tplqueue._ledger.transitions import HELD_STAGES, Ledger
 from tplqueue.contracts.cache import NO_LIMIT
 from tplqueue.contracts.rows import JobRow
 

@@ -226,8 +226,12 @@ def read_edges(transaction: Transaction, rows: Sequence[JobRow]) -> list[str | b
     return [row.edges or blobs.get((row.run_id, row.number, "edges")) for row in rows]
 
 
-def edges_of(blob: str | bytes | None) -> tuple[list[int], list[tuple[int, bool]]]:
-    """Read a job's edges: the numbers of its inputs, and its dependents with whether they allow it to fail."""
+Edges: TypeAlias = tuple[list[int], list[tuple[int, bool]]]
+"""The numbers of a job's inputs, and its dependents with whether they allow it to fail."""
+
+
+def edges_of(blob: str | bytes | None) -> Edges:
+    """Read a job's edges."""
     inputs, dependents = ([], []) if blob is None else json.loads(blob)
     return inputs, dependents
 

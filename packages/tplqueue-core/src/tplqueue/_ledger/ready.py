@@ -8,7 +8,8 @@ from typing import TypeAlias
 import attrs
 
 from tplqueue._ledger.encoding import MOST_JOBS
-from tplqueue._ledger.transitions import SUSPECT_LOSSES, cancel_may_not_have_reached
+from tplqueue._ledger.lease_terms import SUSPECT_LOSSES
+from tplqueue._ledger.transitions import cancel_may_not_have_reached
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobKey, JobRow
 

@@ -9,10 +9,11 @@ import attrs
 
 from tplqueue._graph.limits import Concurrency, Limit, Rate
 from tplqueue._graph.permits import UNGROUPED, Verdict, bucket_of
+from tplqueue._ledger.lease_terms import SUSPECT_LOSSES
 from tplqueue._ledger.limit_state import LimitState, line_name, permits_of
 from tplqueue._ledger.notes import notes_of
 from tplqueue._ledger.ready import SLOTS, Finder, Turns
-from tplqueue._ledger.transitions import SUSPECT_LOSSES, Ledger
+from tplqueue._ledger.transitions import Ledger
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobRow
 

@@ -8,13 +8,10 @@ from typing import Any
 import attrs
 
 from tplqueue._graph import rules
-from tplqueue._graph.identity import new_id
 from tplqueue._ledger.encoding import (
     MOST_JOBS,
     PackedJob,
-    edges_of,
     options_of,
-    read_edges,
     run_fields,
     to_rows,
     too_many_jobs,
@@ -22,6 +19,7 @@ from tplqueue._ledger.encoding import (
 from tplqueue._ledger.follow_ups import store_follow_ups
 from tplqueue._ledger.history import Entry, append
 from tplqueue._ledger.keys import Keys
+from tplqueue._ledger.lease_terms import LOSSES_ALONE, SUSPECT_LOSSES, holder_of, notice_of, renewal_due
 from tplqueue._ledger.notes import note, notes_of
 from tplqueue._ledger.outcomes import cause_in, name_of, origin_of, pack_error, status_at
 from tplqueue._ledger.reports import Report, ReportKind
@@ -34,11 +32,6 @@ TIMED_STAGES = (Stage.ARRIVED, Stage.DELAYED, Stage.LEASED, Stage.OVERDUE, Stage
 DEAD_STAGES = (Stage.FAILED, Stage.SKIPPED)
 HELD_STAGES = (Stage.LEASED, Stage.OVERDUE)
 
-SUSPECT_LOSSES = 2
-"""After this many lost leases a job runs alone, so that another crash can be blamed on it."""
-_LOSSES_ALONE = 3
-_NOTICE = 1 / 3  # the last part of a lease, which begins only when another worker has written that it does
-_LOOK_AHEAD = 500
 CANCEL_BATCH = 5_000
 """How many of a run's jobs one transaction cancels, so that it holds up no other work for long."""
 _LONGEST_UNREADABLE = 15 * 60
@@ -86,7 +79,6 @@ class Ledger(UnitOfWork):
         self._followed: list[JobRow] = []
         self._unsettled: list[JobRow] = []
         self._lanes: set[str] = set()
-        self._edges: dict[JobKey, str | bytes | None] = {}
         self._cancels_left = CANCEL_BATCH
         self.has_news = False
         """Whether other workers should look at once, though no job may have become ready."""
@@ -115,7 +107,7 @@ class Ledger(UnitOfWork):
         row.attempts, row.progress, kind = report.attempts, report.progress, report.kind
         if kind is ReportKind.STILL_HELD:
             row.alone = report.alone
-            self.move(row, Stage.LEASED, _renewal_due(self.now, row.lease or 0))
+            self.move(row, Stage.LEASED, renewal_due(self.now, row.lease or 0))
             return True
         row.alone = False
         self.let_go.append(leased)
@@ -180,10 +172,10 @@ class Ledger(UnitOfWork):
             self._sweep(row, 0)
         elif row.stage is Stage.DELAYED:
             self.end_delay(row)
-        elif row.stage is Stage.LEASED or now - row.due_at > _notice(row):
+        elif row.stage is Stage.LEASED or now - row.due_at > notice_of(row):
             # Never reclaim at first sight, nor after a gap in which nobody looked: the cache may just have come
             # back, and the holder be alive. This write shows that renewals can get through again.
-            self.move(row, Stage.OVERDUE, now + _notice(row))
+            self.move(row, Stage.OVERDUE, now + notice_of(row))
         else:
             self.reclaim(row)
 
@@ -201,12 +193,12 @@ class Ledger(UnitOfWork):
         lost = Entry(attempt=row.attempts + 1, outcome="lost", started_at=row.started_at, finished_at=self.now)
         append(row, attrs.evolve(lost, worker=holder_of(row), error=cause), self.blobs)
         row.token, row.alone = None, False
-        if row.losses < SUSPECT_LOSSES + _LOSSES_ALONE or self.rows[row.run_id, 0].cancelled:
+        if row.losses < SUSPECT_LOSSES + LOSSES_ALONE or self.rows[row.run_id, 0].cancelled:
             if cause is not None:
                 self.blobs[row.run_id, row.number, "error"] = pack_error(row, ChildProcessError(cause))
             self._judge(row)
         else:
-            reason = f"its worker died or froze {_LOSSES_ALONE} times while running nothing else"
+            reason = f"its worker died or froze {LOSSES_ALONE} times while running nothing else"
             reason += "" if cause is None else f" (the last time, {cause})"
             self._give_up(row, PermanentError(f"job {name_of(row)!r} was given up: {reason}"))
 
@@ -366,15 +358,9 @@ class Ledger(UnitOfWork):
             self._start_when_due(root)
 
     def _release_dependents(self, ended: list[JobRow], look_ahead: bool) -> None:
-        keys = [(row.run_id, row.number) for row in ended]
-        if look_ahead and keys[0] not in self._edges:
-            # A failure is running down a long chain, whose links are numbered in order. Fetch many at a time.
-            run_id, number = keys[0]
-            ahead = [(run_id, n) for n in range(number, min(number + _LOOK_AHEAD, self.rows[run_id, 0].size))]
-            self.load(ahead)
-            self._load_edges([self.rows[key] for key in ahead])
-        self._load_edges(ended)
-        dependents = [edges_of(self._edges[key])[1] for key in keys]
+        if look_ahead:  # a failure is running down a long chain
+            self.load_following(ended[0])
+        dependents = [dependents for _, dependents in self.edges(ended)]
         self.load((row.run_id, number) for row, edges in zip(ended, dependents, strict=True) for number, _ in edges)
         for row, edges in zip(ended, dependents, strict=True):
             status = status_at(row.stage)
@@ -392,22 +378,15 @@ class Ledger(UnitOfWork):
 
     def inputs_of(self, rows: Sequence[JobRow]) -> list[list[int]]:
         """Return, for each row, the numbers of the jobs that it waits for."""
-        self._load_edges(rows)
-        edges = (self._edges[row.run_id, row.number] for row in rows)
         return [
-            edges_of(each)[0] if row.replacement is None else [row.replacement]
-            for row, each in zip(rows, edges, strict=True)
+            inputs if row.replacement is None else [row.replacement]
+            for row, (inputs, _) in zip(rows, self.edges(rows), strict=True)
         ]
-
-    def _load_edges(self, rows: Sequence[JobRow]) -> None:
-        missing = [row for row in rows if (row.run_id, row.number) not in self._edges]
-        for row, edges in zip(missing, read_edges(self.transaction, missing), strict=True):
-            self._edges[row.run_id, row.number] = edges
 
     def lease(self, ready: Sequence[JobRow], token: str, seconds: float) -> None:
         """Lease ready jobs that are locked, with the `permits` that they have been given."""
         now, leased = self.transaction.now(), Stage.LEASED
-        due_at, alike = _renewal_due(now, seconds), defaultdict(list)
+        due_at, alike = renewal_due(now, seconds), defaultdict(list)
         for row in ready:
             if row.losses >= SUSPECT_LOSSES:
                 self.has_news, self.since_last_start = True, now - (row.started_at or now)
@@ -429,26 +408,3 @@ class Ledger(UnitOfWork):
 def cancel_may_not_have_reached(row: JobRow) -> bool:
     """Whether a job can be ready though its run is cancelled. The commit that cancels a run ends its first batch."""
     return row.number > CANCEL_BATCH
-
-
-def new_token(worker_id: str) -> str:
-    """Make a fencing token, which also says whose lease it is."""
-    return f"{new_id()}@{worker_id}"
-
-
-def holder_of(row: JobRow) -> str | None:
-    """Return the id of the worker that last leased a job, unless the job has been reclaimed."""
-    return (row.token or "").partition("@")[2] or None
-
-
-def _renewal_due(now: float, lease: float) -> float:
-    return now + lease * (1 - _NOTICE)
-
-
-def lease_end(row: JobRow) -> float:
-    """Return when a lease runs out, unless it is renewed."""
-    return (row.due_at or 0) + (_notice(row) if row.stage is Stage.LEASED else 0)
-
-
-def _notice(row: JobRow) -> float:
-    return (row.lease or 0) * _NOTICE

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from tplqueue._ledger.encoding import Edges, edges_of, read_edges
 from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, Stage
 
-_ENDING = ("stage", "due_at", "finished_at", "losses", "alone", "attempts", "progress", "result_of")
+_LOOK_AHEAD = 500
+_ENDING = ("stage", "due_at", "finished_at", "has_turn", "losses", "alone", "attempts", "progress", "result_of")
 
 
 class UnitOfWork:
@@ -25,6 +27,9 @@ class UnitOfWork:
         self.changed: dict[JobKey, JobRow] = {}
         self.added: list[JobRow] = []
         self.blobs: dict[BlobKey, bytes] = {}
+        self.written: dict[BlobKey, bytes] = {}
+        """The blobs that it has stored."""
+        self._edges: dict[JobKey, str | bytes | None] = {}
         self._unread = False
 
     def lock(self, rows: Sequence[JobRow], others: Iterable[JobKey] = ()) -> None:
@@ -35,16 +40,20 @@ class UnitOfWork:
 
     def lock_keys(self, lanes: set[str | None], keys: Sequence[JobKey]) -> None:
         """Do `lock`, given the runs' lanes and the keys in the order of locking."""
-        if named := sorted(filter(None, lanes)):
-            self.transaction.lock_lanes(self.queue, named)
+        self._lock_lanes(lanes)
         self.rows = {(row.run_id, row.number): row for row in self.transaction.get(keys, lock=True)}
         self.now = self.transaction.now()
 
-    def trust(self, roots: Iterable[JobRow]) -> None:
+    def _lock_lanes(self, lanes: set[str | None]) -> None:
+        if named := sorted(filter(None, lanes)):
+            self.transaction.lock_lanes(self.queue, named)
+
+    def trust(self, roots: Sequence[JobRow]) -> None:
         """In place of `lock`, take runs of one job as they were leased, to end them all alike.
 
         This is optimistic locking: the cache raises `Conflict` if one has been cancelled or reclaimed since.
         """
+        self._lock_lanes({root.lane for root in roots})
         self.rows = {(root.run_id, 0): root for root in roots}
         self.now, self._unread = self.transaction.now(), True
 
@@ -54,6 +63,23 @@ class UnitOfWork:
         if missing := sorted({key for key in keys if key not in rows}):
             for row in self.transaction.get(missing, lock=True):
                 rows[row.run_id, row.number] = row
+
+    def load_following(self, row: JobRow) -> None:
+        """Fetch many of the rows from this one on, with their edges. The links of a chain are numbered in order."""
+        if (row.run_id, row.number) not in self._edges:
+            last = min(row.number + _LOOK_AHEAD, self.rows[row.run_id, 0].size)
+            self.load(keys := [(row.run_id, number) for number in range(row.number, last)])
+            self._load_edges([self.rows[key] for key in keys])
+
+    def edges(self, rows: Sequence[JobRow]) -> list[Edges]:
+        """Return each row's inputs and dependents."""
+        self._load_edges(rows)
+        return [edges_of(self._edges[row.run_id, row.number]) for row in rows]
+
+    def _load_edges(self, rows: Sequence[JobRow]) -> None:
+        missing = [row for row in rows if (row.run_id, row.number) not in self._edges]
+        for row, edges in zip(missing, read_edges(self.transaction, missing), strict=True):
+            self._edges[row.run_id, row.number] = edges
 
     def of_run(self, root: JobRow, stages: Sequence[Stage], limit: int | None = None, after: int = -1) -> list[JobRow]:
         """Do the cache's `of_run`, without asking it if the whole run is here."""
@@ -83,4 +109,5 @@ class UnitOfWork:
             self.transaction.save(list(self.changed.values()))
         if self.blobs:
             self.transaction.write(self.blobs)
+            self.written |= self.blobs
         self.added, self.changed, self.blobs = [], {}, {}

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable, Sequence
 
 from tplqueue._dispatch.dispatcher import Dispatcher
+from tplqueue._ledger.lease_terms import SUSPECT_LOSSES
 from tplqueue._ledger.reports import Report, ReportKind
-from tplqueue._ledger.transitions import SUSPECT_LOSSES
 from tplqueue._worker.agenda import CHECK_INTERVAL, Load
 from tplqueue._worker.job_source import JobSource
 from tplqueue._worker.leases import Lease

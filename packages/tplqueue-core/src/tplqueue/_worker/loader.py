@@ -12,9 +12,11 @@ from tplqueue._client.io_threads import IoThreads
 from tplqueue._client.store import Store
 from tplqueue._ledger.encoding import edges_of, read_edges
 from tplqueue._ledger.outcomes import StoredOutcome, blob_key, read_outcomes
+from tplqueue._ledger.unit_of_work import UnitOfWork
 from tplqueue._plugins.kernel import registry_of
 from tplqueue._worker.leases import Lease
 from tplqueue._worker.prefetch import MOST_BYTES, Prefetch
+from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.errors import CacheUnavailable
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow
 
@@ -29,7 +31,7 @@ class Loader:
         self._io = io
         self.prefetch = prefetch
 
-    def read_ahead(self, leases: Sequence[Lease], at_hand: Mapping[JobKey, JobRow], waiting: Iterable[Lease]) -> None:
+    def read_ahead(self, leases: Sequence[Lease], granted_by: UnitOfWork, waiting: Iterable[Lease]) -> None:
         """Mark the new leases that lack data, and begin to read it. `waiting` are the older ones with no slot yet."""
         handlers = registry_of(self._store.kernel).handlers.values
         for lease in leases:
@@ -39,23 +41,23 @@ class Loader:
                 lease.lacks_data = True
         if batch := [lease for lease in leases if lease.lacks_data]:
             budget = MOST_BYTES - sum(lease.size for lease in list(waiting))
-            reading = self._io.submit(self._read_batch, batch, at_hand, budget)
+            reading = self._io.submit(self._read_batch, batch, granted_by, budget)
             for lease in batch:
                 lease.reading = reading
         elif leases:
             self.prefetch.job_bytes = 0
 
-    def _read_batch(self, leases: Sequence[Lease], at_hand: Mapping[JobKey, JobRow], budget: int) -> None:
+    def _read_batch(self, leases: Sequence[Lease], granted_by: UnitOfWork, budget: int) -> None:
         # Only a job whose edges are in its row, and so are few, has its inputs read ahead.
         joins = {lease: _inputs(lease, lease.row.edges) for lease in leases if lease.inputs is None and lease.row.edges}
         needed = {key for keys in joins.values() for key in keys}
         with self._store.transaction() as transaction:
-            rows = {key: at_hand[key] for key in needed if key in at_hand}
+            rows = {key: granted_by.rows[key] for key in needed if key in granted_by.rows}
             if missing := list(needed - rows.keys()):
                 rows |= {(row.run_id, row.number): row for row in transaction.get(missing, lock=False)}
             wants = {lease: _blob_keys(lease, [rows[key] for key in joins.get(lease, ())]) for lease in leases}
             keys = list({key: None for each in wants.values() for key in each})
-            blobs = dict(zip(keys, transaction.read_some(keys, budget) if keys else (), strict=False))
+            blobs = _read_within(transaction, keys, granted_by.written, budget)
         served = [lease for lease in leases if all(key in blobs for key in wants[lease])]
         for lease in served:
             lease.size = sum(len(blobs[key] or b"") for key in wants[lease])
@@ -95,6 +97,15 @@ class Loader:
                     each.row.number: each for each in read_outcomes(transaction, transaction.get(keys, lock=False))
                 }
                 lease.inputs = [found[number] for _, number in keys]
+
+
+def _read_within(
+    transaction: Transaction, keys: Sequence[BlobKey], written: Mapping[BlobKey, bytes], budget: int
+) -> Mapping[BlobKey, bytes | None]:
+    """Return the first blobs that fit. A step of a chain needs only what its worker has just written."""
+    if all(key in written for key in keys) and sum(len(written[key]) for key in keys) <= max(budget, 0):
+        return written
+    return dict(zip(keys, transaction.read_some(keys, budget), strict=False))
 
 
 def _inputs(lease: Lease, edges: str | bytes | None) -> list[JobKey]:

@@ -13,11 +13,12 @@ import attrs
 
 from tplqueue._client.store import Store
 from tplqueue._dispatch.dispatcher import Dispatcher
+from tplqueue._ledger.lease_terms import new_token
 from tplqueue._ledger.outcomes import name_of
 from tplqueue._ledger.ready import Turns
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.selection import Demand
-from tplqueue._ledger.transitions import Ledger, new_token
+from tplqueue._ledger.transitions import Ledger
 from tplqueue._worker.agenda import AT_ONCE, Agenda, Load, Plan
 from tplqueue._worker.heartbeat import Heartbeat
 from tplqueue._worker.holdings import Holdings
@@ -281,7 +282,7 @@ class Poller:
             self._turns, self._groups_may_wait = selection.turns, selection.saw_groups
             if not selection.rested:
                 self._limits_rest_until = selection.rest_until + response.clock_offset
-        self._loader.read_ahead(granted, response.ledger.rows, self._source.buffer)
+        self._loader.read_ahead(granted, response.ledger, self._source.buffer)
         if granted:
             self.holdings.prefetch.observe_commit(time.monotonic() - cycle.planned_at)
         self.holdings.recorded(cycle.request.reports, granted, response.ledger.since_last_start, self._safe_until)

@@ -21,7 +21,7 @@ _MOST_TIMERS = 500
 _NO_DEMAND, _NO_PAUSES = Demand(), Pauses()
 _ENDINGS = (ReportKind.SUCCEEDED, ReportKind.FAILED)
 _likeness = operator.attrgetter(
-    "kind", "row.stage", "row.size", "row.lane", "row.notes", "history", "attempts", "progress", "result_of"
+    "kind", "row.stage", "row.size", "row.notes", "history", "attempts", "progress", "result_of"
 )
 
 
@@ -122,12 +122,12 @@ def _dependents(reports: Sequence[Report]) -> list[JobKey]:
 
 
 def _are_lone_successes(reports: Sequence[Report]) -> bool:
-    """Whether they all end, alike, runs of one job in no lane. No other row depends on those.
+    """Whether they all end, alike, runs of one job. No other job depends on those.
 
     A transaction that took such rows on trust and then failed has left them ended, so the next one reads them.
     """
     kinds = set(map(_likeness, reports))
-    return len(kinds) == 1 and kinds.pop()[:6] == (ReportKind.SUCCEEDED, Stage.LEASED, 1, None, None, ())
+    return len(kinds) == 1 and kinds.pop()[:5] == (ReportKind.SUCCEEDED, Stage.LEASED, 1, None, ())
 
 
 def went_through(transaction: Transaction, response: Response) -> bool:
