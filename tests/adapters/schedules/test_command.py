@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.adapters.schedules.helpers import HOURLY, at, seeded
+from tests.stored.helpers import App, Step, worker_on
 from tplqueue import CursorMove
 from tplqueue_adapters.cli._app import app
 from tplqueue_adapters.schedules import Cron, Schedule, SchedulePass
@@ -24,11 +25,27 @@ def test_it_shows_each_schedule_and_no_other_cursor(client, command):
     client.move_cursors(CursorMove("orders", None, "21"))
     (row,) = command().stdout.strip().splitlines()[2:]
     times = ["2020-06-01 05:00:00Z", "2020-06-01 06:00:00Z"]
-    assert re.split(r"\s{2,}", row.strip()) == ["report", "0 * * * *", "Europe/Warsaw", *times, "dispatched", "4"]
+    cells = ["report", "0 * * * *", "Europe/Warsaw", *times, "dispatched", "waits: worker", "4"]
+    assert re.split(r"\s{2,}", row.strip()) == cells
     (listed,) = json.loads(command("--json").stdout)
-    assert listed == {"id": "report", **json.loads(client.cursor("schedule:report"))}
+    assert listed == {"id": "report", "last_run_state": "waiting", **json.loads(client.cursor("schedule:report"))}
     assert (listed["last_run_id"], listed["next_occasion"]) == (run_id, "2020-06-01T06:00:00+00:00")
     assert "'mail' has no schedules" in command("--queue", "mail").stdout
+
+
+async def test_it_tells_how_the_last_run_ended(cache_url, client, command):
+    def shown():
+        (listed,) = json.loads(command("--json").stdout)
+        return re.split(r"\s{2,}", command().stdout.strip())[-2], listed["last_run_state"]
+
+    replica = seeded(client, make=lambda _: Step("a", fails=1))
+    assert shown() == ("-", None)
+    run_id = replica.run(at(1)).run_id
+    async with worker_on(cache_url, App().step) as queue:
+        await queue.join()
+    assert shown() == ("failed", "failed")
+    client.drop(run_id)
+    assert shown() == ("no longer stored", None)
 
 
 def test_a_failure_is_shown_as_text(client, command):

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from datetime import datetime
 
 from tplqueue import AttemptInfo, Client, JobAttempts, JobData
 from tplqueue_adapters.cli._output import plain, say, text
-from tplqueue_adapters.cli._words import brief
+from tplqueue_adapters.cli._words import brief, clock_time
 
 _LONGEST = 2_000
 _COLOURS = {"running": "cyan", "succeeded": "green", "failed": "red", "lost": "red"}
@@ -43,15 +42,11 @@ def print_attempts(jobs: Sequence[JobAttempts]) -> None:
 
 def _print_attempt(attempt: AttemptInfo) -> None:
     outcome = "lost its lease" if attempt.outcome == "lost" else attempt.outcome
-    details = [f"started {_time(attempt.started_at)}"] if attempt.started_at else []
-    details += [f"ended {_time(attempt.finished_at)}"] if attempt.finished_at else []
+    times = {"started": attempt.started_at, "ended": attempt.finished_at}
+    details = [f"{event} {clock_time(time, 'milliseconds')}" for event, time in times.items() if time]
     details += [f"worker {worker}"] if (worker := attempt.process or attempt.worker) else []
     coloured = text(outcome, _COLOURS.get(attempt.outcome, ""))
     say(f"Attempt {attempt.attempt}: ", coloured, *(f", {each}" for each in details), indent=2)
     if error := attempt.traceback or attempt.error:
         for line in error.rstrip("\n").split("\n"):
             say(line, indent=4)
-
-
-def _time(moment: datetime) -> str:
-    return moment.isoformat(" ", "milliseconds").replace("+00:00", "Z")

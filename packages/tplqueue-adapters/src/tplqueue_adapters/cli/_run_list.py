@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tplqueue import RunSummary
 from tplqueue_adapters.cli._output import print_list, text
-from tplqueue_adapters.cli._words import brief, colour_of, span
+from tplqueue_adapters.cli._words import brief, colour_of, short_state, span
 
 
 def print_runs(runs: Sequence[RunSummary], now: datetime, *, queues: bool = False) -> None:
@@ -14,19 +14,13 @@ def print_runs(runs: Sequence[RunSummary], now: datetime, *, queues: bool = Fals
         [
             run.id,
             *[run.queue] * queues,
-            text(_state(run), colour_of(run.state, run.wait)),
+            text(short_state(run), colour_of(run.state, run.wait)),
             span(run.finished_at or run.enqueued_at, now),
             _description(run),
         ]
         for run in runs
     )
     print_list(["Run", *["Queue"] * queues, "State", "Age", "Name"], rows)
-
-
-def _state(run: RunSummary) -> str:
-    if run.state == "waiting" and run.wait is not None:
-        return f"waits: {'retry' if run.wait.is_retry else run.wait.obstacle}"
-    return f"{run.state}: {run.cancel_reason}" if run.cancel_reason else run.state
 
 
 def _description(run: RunSummary) -> str:

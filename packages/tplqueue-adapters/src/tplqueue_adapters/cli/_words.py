@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from tplqueue import JobStatus, Progress, RunInfo, RunState, Wait
+from tplqueue import CacheStatistics, JobStatus, Progress, RunInfo, RunState, RunSummary, Wait
 
 COLOURS = {
     JobStatus.RUNNING: "cyan",
@@ -28,6 +28,10 @@ def span(start: datetime | None, end: datetime | None) -> str:
     return next((f"{seconds // size:,}{unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds}s")
 
 
+def clock_time(moment: datetime | None, timespec: str = "auto") -> str:
+    return "-" if moment is None else moment.isoformat(" ", timespec).replace("+00:00", "Z")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -49,6 +53,18 @@ def needs_action(wait: Wait | None) -> bool:
 
 def colour_of(state: RunState, wait: Wait | None) -> str:
     return "yellow" if needs_action(wait) else _STATE_COLOURS.get(state, "")
+
+
+def short_state(run: RunInfo | RunSummary) -> str:
+    """Give a run's state in a word or two, for a table."""
+    if run.state == "waiting" and run.wait is not None:
+        return f"waits: {'retry' if run.wait.is_retry else run.wait.obstacle}"
+    return f"{run.state}: {run.cancel_reason}" if run.cancel_reason else run.state
+
+
+def pauses(counts: CacheStatistics) -> str:
+    """List what is paused in a queue."""
+    return ", ".join(["the whole queue"] * counts.queue_paused + list(counts.paused_payloads))
 
 
 def reason(wait: Wait, lane: str | None, now: datetime) -> str:

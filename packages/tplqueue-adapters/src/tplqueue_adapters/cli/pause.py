@@ -7,6 +7,7 @@ from tplqueue.contracts import unknown
 from tplqueue_adapters._pasted import unquoted
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import note, print_json, say
+from tplqueue_adapters.cli._words import pauses
 
 
 @click.command(short_help="Have no worker start a queue's jobs, or those of one payload id.")
@@ -46,8 +47,8 @@ def resume(target: Target, payload_id: str | None, as_json: bool) -> None:
         _print_pauses(target.queue, changed, counts)
         return
     say(f"Resumed {subject}." if changed else f"Nothing changed: {subject} was not paused.")
-    if still := ["the whole queue"] * counts.queue_paused + list(counts.paused_payloads):
-        say(f"Still paused: {', '.join(still)}.")
+    if still := pauses(counts):
+        say(f"Still paused: {still}.")
 
 
 def _subject(queue: str, payload_id: str | None) -> str:
@@ -55,5 +56,5 @@ def _subject(queue: str, payload_id: str | None) -> str:
 
 
 def _print_pauses(queue: str, changed: bool, counts: CacheStatistics) -> None:
-    pauses = {"queue_paused": counts.queue_paused, "paused_payloads": counts.paused_payloads}
-    print_json({"queue": queue, "changed": changed, **pauses})
+    paused = {"queue_paused": counts.queue_paused, "paused_payloads": counts.paused_payloads}
+    print_json({"queue": queue, "changed": changed, **paused})

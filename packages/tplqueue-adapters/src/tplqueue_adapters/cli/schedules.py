@@ -1,15 +1,15 @@
 """`tplqueue schedules`."""
 
-from datetime import datetime
-
 import click
 
+from tplqueue import RunInfo
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_table
+from tplqueue_adapters.cli._words import clock_time, short_state
 from tplqueue_adapters.schedules import ScheduleState, forget_schedule, read_schedules, reset_schedule
 
-_HEADINGS = ("Schedule", "When", "Zone", "Last occasion", "Next occasion", "Last outcome", "Skipped")
+_HEADINGS = ("Schedule", "When", "Zone", "Last occasion", "Next occasion", "Last outcome", "Last run", "Skipped")
 
 
 @click.command()
@@ -27,22 +27,19 @@ def schedules(target: Target, reset: str | None, forget: str | None, as_json: bo
             reset_schedule(client, reset)
         if forget is not None:
             forget_schedule(client, forget)
-        states = read_schedules(client)
+        listed = [(state, state.last_run(client)) for state in read_schedules(client)]
     if as_json:
-        print_json([state.as_json() for state in states])
-    elif not states:
+        print_json([state.as_json() | {"last_run_state": run and run.state} for state, run in listed])
+    elif not listed:
         click.echo(f"The queue {target.queue!r} has no schedules. One is listed once a worker has seen it.")
     else:
-        print_table(_HEADINGS, map(_row, states))
-        if errors := [(state.id, state.error) for state in states if state.error]:
+        print_table(_HEADINGS, (_row(*each) for each in listed))
+        if errors := [(state.id, state.error) for state, _ in listed if state.error]:
             print_table(["Schedule", "Error"], errors)
 
 
-def _row(state: ScheduleState) -> tuple[str, ...]:
-    last, upcoming = _time(state.last_occasion), _time(state.next_occasion)
+def _row(state: ScheduleState, run: RunInfo | None) -> tuple[str, ...]:
+    last, upcoming = clock_time(state.last_occasion), clock_time(state.next_occasion)
+    last_run = short_state(run) if run else "no longer stored" if state.last_run_id else "-"
     skipped = f"{state.skipped:,}{'+' if state.skipped_capped else ''}"
-    return state.id, state.expression, state.zone, last, upcoming, state.last_outcome, skipped
-
-
-def _time(moment: datetime | None) -> str:
-    return "-" if moment is None else moment.isoformat(" ").replace("+00:00", "Z")
+    return state.id, state.expression, state.zone, last, upcoming, state.last_outcome, last_run, skipped

@@ -10,7 +10,7 @@ from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._options import Target, json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_table, say, text
 from tplqueue_adapters.cli._run_list import print_runs
-from tplqueue_adapters.cli._words import brief, cause, counted, span
+from tplqueue_adapters.cli._words import brief, cause, counted, pauses, span
 from tplqueue_adapters.schedules import read_schedules
 
 _STATES = ("running", "ready", "waiting", "succeeded", "failed", "skipped", "cancelled")
@@ -70,8 +70,8 @@ def _print_summary(queue: _Queue, now: datetime) -> None:
     _print_workers(queue, now)
     for payload_id, count in sorted(counts.unhandled.items()):
         say(text(f"No live worker handles {payload_id} ({counted(count, 'job')} ready)", "yellow"), indent=2)
-    if paused := ["the whole queue"] * counts.queue_paused + list(counts.paused_payloads):
-        say(text(f"Paused: {', '.join(paused)}", "yellow"), indent=2)
+    if paused := pauses(counts):
+        say(text(f"Paused: {paused}", "yellow"), indent=2)
     for each in counts.limits:
         if each.waiting:
             say(f"The limit {each.limit.name} holds back {counted(each.waiting, 'job')}", indent=2)

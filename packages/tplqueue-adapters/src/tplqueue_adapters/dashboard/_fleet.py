@@ -1,13 +1,12 @@
 """What the pages show of whole queues, read through one client for each. Every call blocks."""
 
-import contextlib
 import functools
 from datetime import datetime
 from typing import Any
 
 import attrs
 
-from tplqueue import Client, Kernel, RunNotFound
+from tplqueue import Client, Kernel, RunInfo, RunNotFound
 from tplqueue.contracts import Cache
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.dashboard._filters import Filter
@@ -66,21 +65,21 @@ class Fleet:
                 if run.wait and run.wait.behind:
                     firsts.setdefault(run.wait.behind, run.enqueued_at)
             for head_id, since in list(firsts.items())[:_MOST_LANES]:
-                if head := _brief(client, head_id):
-                    behind = client.count(lane=head["lane"], state="unfinished") - (head["finished_at"] is None)
-                    lanes.append({"queue": client.queue, "head": head, "behind": behind, "since": since})
+                try:
+                    head = client.info(head_id)
+                except RunNotFound:
+                    continue
+                behind = client.count(lane=head.lane, state="unfinished") - (head.finished_at is None)
+                lanes.append({"queue": client.queue, "head": _brief(head), "behind": behind, "since": since})
         return lanes
 
 
 def _schedule(client: Client, state: ScheduleState, now: datetime) -> dict[str, object]:
     late = (now - (state.next_occasion or now)).total_seconds()
-    last_run = state.last_run_id and _brief(client, state.last_run_id)
+    last_run = (run := state.last_run(client)) and _brief(run)
     return attrs.asdict(state) | {"queue": client.queue, "overdue": late > _OVERDUE and late, "last_run": last_run}
 
 
-def _brief(client: Client, run_id: str) -> dict[str, Any] | None:
-    with contextlib.suppress(RunNotFound):
-        run = client.info(run_id)
-        fields = ("id", "name", "state", "wait", "cause", "cancel_reason", "lane", "enqueued_at", "finished_at")
-        return {name: getattr(run, name) for name in fields}
-    return None
+def _brief(run: RunInfo) -> dict[str, Any]:
+    fields = ("id", "name", "state", "wait", "cause", "cancel_reason", "lane", "enqueued_at", "finished_at")
+    return {name: getattr(run, name) for name in fields}

@@ -1,12 +1,13 @@
 """A schedule's cursor: its stored format, and what an operator does with it."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from datetime import datetime
 
 import attrs
 
-from tplqueue import Client, CursorMove
+from tplqueue import Client, CursorMove, RunInfo, RunNotFound
 from tplqueue.contracts import label, unknown
 from tplqueue_adapters.schedules._schedule import Outcome
 from tplqueue_adapters.schedules._when import in_utc
@@ -40,6 +41,12 @@ class ScheduleState:
     """How many occasions got no run, in all."""
     skipped_capped: bool = attrs.field(default=False, validator=attrs.validators.instance_of(bool))
     """Whether counting ever stopped short, so that the true total is higher."""
+
+    def last_run(self, client: Client) -> RunInfo | None:
+        """Describe its last run, if that is still stored. `last_outcome` tells only of the enqueue."""
+        with contextlib.suppress(RunNotFound):
+            return None if self.last_run_id is None else client.info(self.last_run_id)
+        return None
 
     def as_json(self) -> dict[str, object]:
         """Return the fields as JSON data, with times in ISO 8601."""
