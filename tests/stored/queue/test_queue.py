@@ -225,3 +225,12 @@ def test_a_blocking_queue_gives_futures_for_stored_runs(worker, client):
     assert type(left.exception(0)) is QueueClosed
     assert client.info(left.id).status is JobStatus.STORED
     assert {thread for thread in threading.enumerate() if thread.name.startswith("tplqueue")} <= threads
+
+
+def test_a_blocking_queue_reads_its_statistics_on_the_callers_thread_and_not_on_its_loop(line, app):
+    cache, readers = line(), set()
+    with BlockingQueue(worker_on(cache, app.step, paused=True)) as queue:
+        queue.enqueue(Step("a"))
+        cache.on_call = lambda: readers.add(threading.current_thread().name)
+        assert queue.statistics().runs == 1
+    assert "tplqueue-default-loop" not in readers and threading.current_thread().name in readers

@@ -286,7 +286,8 @@ class BlockingQueue:
 
     def statistics(self) -> Statistics:
         """Return the queue's counts."""
-        statistics: Statistics = self._call("statistics")
+        queue: Any = self._queue  # one with a client reads its database, which must not hold up the loop
+        statistics: Statistics = queue.statistics() if hasattr(queue, "client") else self._call("statistics")
         return statistics
 
     def subscribe(self, observer: Observer) -> Subscription:

@@ -199,7 +199,7 @@ class CacheQueue(BaseQueue):
             self._dispatcher.fill()
 
     def statistics(self) -> CacheStatistics:
-        """Count what the queue holds, over all its workers. This reads the cache, and blocks while it does."""
+        """Count what the queue holds, over all its workers. It blocks, so from a loop use `asyncio.to_thread`."""
         return attrs.evolve(
             self._client.statistics(),
             waiting_producers=len(self._batcher.producers.waiting),
