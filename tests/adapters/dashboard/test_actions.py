@@ -50,3 +50,10 @@ async def test_no_letter_is_dropped_if_more_have_died_than_were_confirmed(cache_
 def test_a_pause_needs_its_queue(site, client):
     assert (site.post("queue/pause")[0], site.post("queue/close", queue="default")[0]) == (409, 404)
     assert not client.statistics().queue_paused
+
+
+async def test_the_letters_that_a_retry_would_overtake_include_those_enqueued_with_it(cache_url, site, client, app):
+    ids = [client.enqueue(Step("a", fails=1), lane="x"), *client.enqueue_many([Step("a", fails=1)] * 2, lane="x")]
+    ids += [client.enqueue(Step("a", fails=1), lane=lane) for lane in ("y", None)]
+    await drain(cache_url, app)
+    assert [site.post("count/earlier", id=run_id)[1].get("count") for run_id in ids] == [0, 1, 2, 0, 0]

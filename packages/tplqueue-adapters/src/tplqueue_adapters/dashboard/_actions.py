@@ -1,6 +1,7 @@
 """What the buttons do."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -9,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from tplqueue import CacheError, DuplicateKey, RunNotFound
+from tplqueue import CacheError, DuplicateKey, RunFilter, RunNotFound
 from tplqueue.contracts import unknown
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.dashboard._feed import Feed
@@ -19,6 +20,7 @@ from tplqueue_adapters.dashboard._guard import Rules
 
 _ON_RUNS = ("retry", "drop", "cancel", "wake")
 _ON_QUEUES = ("pause", "resume")
+_MOST_COMPARED = 10_000
 
 
 class Actions:
@@ -29,6 +31,7 @@ class Actions:
         self.routes = [
             self._route("/api/runs/{id}/{action}", self._on_run),
             self._route("/api/count", self._count),
+            self._route("/api/count/earlier", self._count_earlier),
             self._route("/api/all/{action}", self._on_all),
             self._route("/api/queue/{action}", self._on_queue),
         ]
@@ -60,6 +63,19 @@ class Actions:
         where, now = self._where(request), self._fleet.client.now()
         where["until"] = min(now, where.get("until", now))
         return {"count": self._fleet.client.count(**where), "until": where["until"].timestamp()}
+
+    def _count_earlier(self, request: Request) -> dict[str, int]:
+        """Count the dead letters of a letter's lane that it would overtake if it were retried alone."""
+        client = self._fleet.client
+        run = client.info(request.query_params.get("id", ""))
+        if run.lane is None or (ended := run.finished_at) is None:
+            return {"count": 0}
+        lane: RunFilter = {"queues": [run.queue], "lane": run.lane, "state": "failed"}
+        # Those that were enqueued in one call have one time, and have ended in their order.
+        together = lane | {"since": run.enqueued_at, "until": run.enqueued_at + timedelta.resolution}
+        others = client.find(_MOST_COMPARED, oldest_first=True, **together).runs
+        ahead = sum((other.finished_at or ended, other.id) < (ended, run.id) for other in others)
+        return {"count": ahead + client.count(**lane | {"until": run.enqueued_at})}
 
     def _on_all(self, request: Request) -> dict[str, int]:
         action, where, client = _action(request, _ON_RUNS), self._where(request), self._fleet.client

@@ -46,8 +46,8 @@ function button(label, subject, order, kind = "") {
 
 /** The buttons that a run's state allows. */
 export function runButtons(run, kind) {
-  const { id, name, queue, key, lane, enqueued_at } = run;
-  const one = (verb, style) => button(capital(verb), name, { verb, run: { id, queue, key, lane, enqueued_at } }, style);
+  const { id, name, queue, key, lane } = run;
+  const one = (verb, style) => button(capital(verb), name, { verb, run: { id, queue, key, lane } }, style);
   if (run.gone) return h("span.quiet", "No longer listed");
   return h(
     "div.actions",
@@ -100,17 +100,17 @@ function send(path, query) {
   return post(path, query);
 }
 
-/** Count what matches. Give `null` if the reader has gone to another page by then. */
-async function counted(filter) {
+/** Ask for a count. Give `null` if the reader has gone to another page by then. */
+async function counted(path, query) {
   const page = location.hash;
-  const answer = await send("count", filter);
+  const answer = await send(path, query);
   return location.hash === page ? answer : null;
 }
 
-async function onRun({ verb, subject, run: { id, queue, key, lane, enqueued_at: until } }) {
+async function onRun({ verb, subject, run: { id, queue, key, lane } }) {
   let warning = VERBS[verb].ofOne;
   if (verb === "retry" && lane) {
-    const earlier = await counted({ state: "failed", queue, lane, until });
+    const earlier = await counted("count/earlier", { id });
     if (!earlier) return;
     if (earlier.count) warning = `It would overtake ${plural(earlier.count, "earlier dead letter")} of its lane.`;
   }
@@ -123,7 +123,7 @@ async function onRun({ verb, subject, run: { id, queue, key, lane, enqueued_at: 
 }
 
 async function onAll({ verb, filter }) {
-  const matches = await counted(filter);
+  const matches = await counted("count", filter);
   if (!matches) return;
   if (!matches.count) return badge("waiting", "No run matches any more");
   const noun = filter.state === "failed" ? "dead letter" : "run";

@@ -20,7 +20,7 @@ export async function post(path, query = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, options).catch(() => null);
   if (response?.ok && !response.redirected) return response.status === 204 ? {} : response.json();
   const error = new Error(response ? await reasonOf(response) : "the dashboard's server does not answer");
-  throw Object.assign(error, { unsure: path !== "count" && (!response || response.status >= 500) });
+  throw Object.assign(error, { unsure: !path.startsWith("count") && (!response || response.status >= 500) });
 }
 
 // Server-sent events are read through fetch, since EventSource cannot send the token as a header.
