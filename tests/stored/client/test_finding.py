@@ -96,3 +96,12 @@ async def test_one_search_takes_an_id_its_prefix_a_key_or_a_lane(queue, cache_ur
 def test_a_bad_filter_is_refused(client, where, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         client.find(**where)
+
+
+def test_a_key_that_is_also_the_start_of_many_ids_is_found_first(client):
+    others = client.enqueue_many([Step("a")] * 3)
+    digits = others[1][:4]  # ids begin with their time, so those of a few days share these
+    meant = client.enqueue(Step("a"), key=digits)
+    assert client.search(digits, 2)[0].id == meant
+    client.enqueue(Step("a"), key=meant)
+    assert client.search(meant, 1)[0].id == meant

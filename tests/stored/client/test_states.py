@@ -38,6 +38,18 @@ async def test_the_jobs_of_a_dead_worker_wait_for_another_and_the_worker_leaves_
         cache.mend()
 
 
+async def test_a_run_too_large_to_list_does_not_count_a_dead_workers_jobs_as_running(line, app, monkeypatch):
+    monkeypatch.setattr("tplqueue._client.queries.MOST_LISTED", 2)
+    gate, later = app.gate("a"), line()
+    client = Client(later)
+    async with worker_on(line(), app.step, slots=1) as queue:
+        run = await queue.enqueue(root("c").after(job("b").after(job("a"))))
+        await gate.reached()
+        assert client.info(run.id).counts == {JobStatus.RUNNING: 1, JobStatus.STORED: 2}
+        later.ahead = 3_600
+        assert client.info(run.id).payloads == {Step.payload_id: {JobStatus.STORED: 3}}
+
+
 def test_a_worker_that_has_fallen_silent_is_listed_as_gone(line):
     cache = line()
     client = Client(cache)

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -63,13 +63,7 @@ def outlined(transaction: Transaction, rows: Sequence[JobRow]) -> list[JobRow]:
 def run_info(transaction: Transaction, root: JobRow, obstacles: Obstacles) -> RunInfo:
     """Describe a run, at a cost in memory that does not grow with its size."""
     rows = sample(transaction, root, MOST_LISTED)
-    payloads: dict[str, Counter[JobStatus]] = {}
-    if root.size > MOST_LISTED:
-        for tally in transaction.tally(root.queue, root.run_id):
-            payloads.setdefault(tally.payload_id or "", Counter())[status_at(tally.stage)] += tally.jobs
-    else:
-        for row in rows:
-            payloads.setdefault(row.payload_id, Counter())[_status(row, obstacles.now)] += 1
+    payloads = _counts_by_payload(transaction, root, rows, obstacles.now)
     counts = sum(payloads.values(), Counter[JobStatus]())
     failed: list[BlobKey] = [
         (r.run_id, r.number, "error") for r in rows if r.stage is Stage.FAILED and r.source is None
@@ -106,6 +100,23 @@ def run_info(transaction: Transaction, root: JobRow, obstacles: Obstacles) -> Ru
         enqueued_at=datetime.fromtimestamp(root.enqueued_at, UTC),
         finished_at=moment(root.finished_at),
     )
+
+
+def _counts_by_payload(
+    transaction: Transaction, root: JobRow, rows: Sequence[JobRow], now: float
+) -> dict[str, Counter[JobStatus]]:
+    payloads = defaultdict[str, Counter[JobStatus]](Counter)
+    if root.size <= MOST_LISTED:
+        for row in rows:
+            payloads[row.payload_id][_status(row, now)] += 1
+        return dict(payloads)
+    for tally in transaction.tally(root.queue, root.run_id):
+        payloads[tally.payload_id or ""][status_at(tally.stage)] += tally.jobs
+    if any(counts[JobStatus.RUNNING] for counts in payloads.values()):  # a stage does not tell if the worker is alive
+        for row in transaction.of_run(root.run_id, HELD_STAGES, None):
+            if not is_running(row, now) and payloads[row.payload_id][JobStatus.RUNNING]:
+                payloads[row.payload_id].update({JobStatus.RUNNING: -1, JobStatus.STORED: 1})
+    return {payload_id: +counts for payload_id, counts in payloads.items()}
 
 
 def job_infos(transaction: Transaction, root: JobRow, rows: Sequence[JobRow]) -> list[JobInfo]:

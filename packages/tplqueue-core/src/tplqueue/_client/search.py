@@ -165,13 +165,17 @@ def from_cursor(cursor: str) -> tuple[float, str]:
 
 
 def by_any_name(transaction: Transaction, text: str, digits: str | None, limit: int) -> list[JobRow]:
-    """Return the roots whose id starts with `digits`, then the newest with this key, then those of this lane."""
-    found: list[JobRow] = []
+    """Return the root whose id starts with `digits`, then the newest with this key, then those of this lane.
+
+    If several ids start so, they come last: an id begins with its time, so a key such as "1903" can match thousands.
+    """
+    by_id: list[JobRow] = []
     if digits is not None and len(digits) >= _SHORTEST_PREFIX:
         following = transaction.roots_from(digits, 2)  # mostly there is one or none
         if len(following) == 2 and following[1].run_id.startswith(digits):
-            following = transaction.roots_from(digits, limit)
-        found += [root for root in following if root.run_id.startswith(digits) and not is_wake_request(root)]
+            following = transaction.roots_from(digits, max(2, limit))
+        by_id = [root for root in following if root.run_id.startswith(digits) and not is_wake_request(root)]
+    found = [*by_id] if len(by_id) == 1 else []
     queues = transaction.queues()
     for each in dict.fromkeys([text, text.strip()]):
         found += Search({"queues": queues, "key": each}, "").roots(transaction, limit)
@@ -180,4 +184,4 @@ def by_any_name(transaction: Transaction, text: str, digits: str | None, limit: 
             transaction, limit, oldest=True
         )
         found += Search({"queues": queues, "lane": each}, "").roots(transaction, limit)
-    return list({root.run_id: root for root in found}.values())[:limit]
+    return list({root.run_id: root for root in (*found, *by_id)}.values())[:limit]
