@@ -52,7 +52,7 @@ async def test_show_names_the_group_and_the_limit(store, tplqueue, client):
     enqueue = ("enqueue", STEP, '{"label": "a"}', "-m", "tests.stored.helpers", "--group", "north")
     _, run_id = [(await asyncio.to_thread(tplqueue, *enqueue)).stdout.strip() for _ in range(2)]
     async with worker_on(store, App().step, config=config):
-        await eventually(lambda: client.jobs(run_id)[0].limit and not client.statistics().running)
+        await eventually(lambda: client.jobs(run_id)[0].waits_for == "limit" and not client.statistics().running)
         shown = tplqueue("show", run_id).stdout
         assert "The limit api holds back 1 job" in tplqueue("status").stdout
         assert json.loads(tplqueue("status", "--json").stdout)["queues"][0]["limits"][0]["waiting"] == 1

@@ -35,7 +35,7 @@ async def test_the_strictest_live_value_holds_and_a_job_says_which_limit_it_wait
             *_, last = client.enqueue_many([Step("a")] * 4)
             await eventually(lambda: gate.calls and client.jobs(last)[0].waits_for == "limit")
             ((job,), (limit,)) = client.jobs(last), client.statistics().limits
-            assert (gate.calls, job.limit, limit.running, limit.waiting) == (1, "db", 1, 3)
+            assert (gate.calls, job.wait.limit, limit.running, limit.waiting) == (1, "db", 1, 3)
         await eventually(lambda: gate.calls == 3)
 
 

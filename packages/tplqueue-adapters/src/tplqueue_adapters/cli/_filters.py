@@ -15,7 +15,6 @@ from tplqueue_adapters.cli._words import brief
 
 Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
 
-NO_LIMIT = 2**31
 _FIELDS = ("state", "payload_id", "name", "key", "lane", "group", "cause", "since", "until")
 
 
@@ -50,7 +49,7 @@ def _ago(now: datetime, seconds: float, name: str) -> datetime:
 
 def _whole_cause(client: Client, queues: Sequence[str] | None, given: str) -> str:
     """Find the cause that was meant, from how it was printed, or from its start and a `*`."""
-    causes = {group.cause for group in client.dead_letter_groups(NO_LIMIT, queues=queues)}
+    causes = {group.cause for group in client.dead_letter_groups(None, queues=queues)}
     if given in causes:
         return given
     found = [cause for cause in causes if printable(cause) == given]

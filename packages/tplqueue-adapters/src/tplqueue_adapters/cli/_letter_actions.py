@@ -13,7 +13,7 @@ from tplqueue import Client, DuplicateKey, RunFilter, RunNotFound
 from tplqueue.contracts import unknown
 from tplqueue_adapters.cli import _bulk
 from tplqueue_adapters.cli._bulk import act_in_batches, agree_on_count, require_one_way, up_to_now
-from tplqueue_adapters.cli._filters import NO_LIMIT, Filters
+from tplqueue_adapters.cli._filters import Filters
 from tplqueue_adapters.cli._letters import in_lane_order, matching, matching_by_a_job, root_ids
 from tplqueue_adapters.cli._options import Target
 from tplqueue_adapters.cli._output import note, print_json, say
@@ -66,7 +66,7 @@ def _act_in_bulk(client: Client, action: Action, where: RunFilter, yes: bool, as
         nonlocal counted_at
         counted_at = client.now()
         kinds = Counter(letter.payload_id for letter in by_a_job)
-        for group in client.dead_letter_groups(NO_LIMIT, **where):
+        for group in client.dead_letter_groups(None, **where):
             kinds[group.payload_id] += group.count
         listed = brief(", ".join(f"{each:,} {payload_id}" for payload_id, each in kinds.most_common()))
         return action.effect.format(f"{counted(count, 'dead letter')} of the queue {client.queue!r}") + f" ({listed})"

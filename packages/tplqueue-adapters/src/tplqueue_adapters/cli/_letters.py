@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import TypeVar
 
 from tplqueue import Client, JobStatus, RunFilter, RunInfo, RunNotFound, RunSummary
-from tplqueue_adapters.cli._filters import NO_LIMIT
 
 Letter = TypeVar("Letter", RunInfo, RunSummary)
 
@@ -36,7 +35,7 @@ def matching_by_a_job(client: Client, where: RunFilter) -> list[RunSummary]:
 
 
 def root_ids(client: Client, where: RunFilter) -> set[str]:
-    return {group.payload_id for group in client.dead_letter_groups(NO_LIMIT, **where)}
+    return {group.payload_id for group in client.dead_letter_groups(None, **where)}
 
 
 def described(client: Client, letters: Iterable[RunSummary]) -> Iterator[RunInfo]:

@@ -10,7 +10,7 @@ from tplqueue import RunInfo
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli import _bulk
 from tplqueue_adapters.cli._bulk import yes_option
-from tplqueue_adapters.cli._filters import NO_LIMIT, Filters, with_filters
+from tplqueue_adapters.cli._filters import Filters, with_filters
 from tplqueue_adapters.cli._letter_actions import DROP, RETRY, act_on_letters
 from tplqueue_adapters.cli._letters import described, failed_ids, matching, matching_by_a_job
 from tplqueue_adapters.cli._options import SHARED_FLAGS, Target, json_option, with_target
@@ -47,7 +47,7 @@ def dead() -> None:
 def groups(target: Target, filters: Filters, limit: int | None, as_json: bool) -> None:
     """Count the dead letters of every queue, or of --queue, by their root's payload id and their cause."""
     with target.clients() as clients:
-        found = clients[0].dead_letter_groups(NO_LIMIT, **filters.where(clients[0], [each.queue for each in clients]))
+        found = clients[0].dead_letter_groups(None, **filters.where(clients[0], [each.queue for each in clients]))
     shown = found[: limit or (None if as_json else _SCREENFUL)]
     if as_json:
         print_json(shown)

@@ -13,8 +13,9 @@ from tplqueue._observe.events import Progress
 from tplqueue.contracts.status import JobStatus
 
 Obstacle: TypeAlias = Literal[
-    "dependency", "lane", "delay", "snooze", "unknown field", "worker", "handler", "pause", "limit", "slot"
+    "worker", "handler", "unknown field", "pause", "limit", "slot", "snooze", "delay", "lane", "dependency"
 ]
+"""Those that are least likely to pass by themselves come first."""
 RunState: TypeAlias = Literal["running", "waiting", "cancelling", "succeeded", "failed", "cancelled"]
 
 
@@ -54,8 +55,6 @@ class JobInfo:
     wait: Wait | None = None
     """The same, with its particulars."""
     snoozes: int = 0
-    limit: str | None = None
-    """The name of the limit, if it waits for one."""
     group: str | None = None
     progress: Progress | None
     error: Failure | None
@@ -69,19 +68,32 @@ class JobInfo:
 
 
 @attrs.frozen(kw_only=True)
-class RunInfo:
-    """One stored run."""
-
+class _RunFacts:
     id: str
     queue: str
     name: str
     payload_id: str
-    status: JobStatus
-    """`STORED`, `RUNNING`, `SUCCEEDED`, `FAILED` or `CANCELLED`. A run that has begun stays `RUNNING`."""
     state: RunState
     """What it is doing now."""
     wait: Wait | None
     """Why it is waiting, or why its cancel cannot end."""
+    cause: str | None
+    """What a dead letter has in common with others of its kind."""
+    cancel_reason: str | None
+    """`"expired"`, `"replaced"` or `"duplicate"`, if it was cancelled though nobody asked for that."""
+    key: str | None
+    lane: str | None
+    group: str | None
+    enqueued_at: datetime
+    finished_at: datetime | None
+
+
+@attrs.frozen(kw_only=True)
+class RunInfo(_RunFacts):
+    """One stored run."""
+
+    status: JobStatus
+    """`STORED`, `RUNNING`, `SUCCEEDED`, `FAILED` or `CANCELLED`. A run that has begun stays `RUNNING`."""
     counts: Mapping[JobStatus, int]
     """Its jobs by status. A status that no job has counts 0."""
     payloads: Mapping[str, Mapping[JobStatus, int]]
@@ -90,40 +102,18 @@ class RunInfo:
     """What its jobs last reported, by job id."""
     errors: tuple[Failure, ...]
     """The jobs that have failed for good, up to 1,000 of them. In a dead letter, the one that failed it comes first."""
-    cause: str | None = None
-    """What a dead letter has in common with others of its kind."""
-    lane: str | None
-    group: str | None = None
     priority: int
-    cancel_reason: str | None = None
-    """`"expired"`, `"replaced"` or `"duplicate"`, if it was cancelled though nobody asked for that."""
     successor: str | None = None
     """The id of the run that replaced it, or that held its key."""
     expires_at: datetime | None = None
-    key: str | None
-    enqueued_at: datetime
-    finished_at: datetime | None
 
 
 @attrs.frozen(kw_only=True)
-class RunSummary:
+class RunSummary(_RunFacts):
     """One line in a list of runs. It is cheaper than a `RunInfo`."""
 
-    id: str
-    queue: str
-    name: str
-    state: RunState
     jobs: int
     waits_for: Obstacle | None
-    wait: Wait | None
-    payload_id: str
-    key: str | None
-    lane: str | None
-    group: str | None
-    cause: str | None
-    cancel_reason: str | None
-    enqueued_at: datetime
-    finished_at: datetime | None
 
 
 @attrs.frozen

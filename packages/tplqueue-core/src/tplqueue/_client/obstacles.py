@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import get_args
 
 import attrs
 
@@ -21,23 +22,16 @@ from tplqueue.contracts.rows import JobRow, Stage
 _UNSUCCESSFUL: dict[Stage, RunState] = {Stage.CANCELLED: "cancelled", **dict.fromkeys(DEAD_STAGES, "failed")}
 _SAMPLE = 50
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()  # a delay may be longer than a datetime can tell
-_GRAVEST_FIRST = (
-    "worker",
-    "handler",
-    "unknown field",
-    "pause",
-    "limit",
-    "slot",
-    "snooze",
-    "delay",
-    "lane",
-    "dependency",
-)
+_GRAVEST_FIRST = get_args(Obstacle)
 
 
 def is_running(row: JobRow, now: float) -> bool:
     """Whether a worker holds a job and, for all that the cache can tell, is alive."""
     return row.stage in HELD_STAGES and now <= lease_end(row)
+
+
+def unfinished_state(root: JobRow, has_running_job: bool) -> RunState:
+    return "cancelling" if root.cancelled else "running" if has_running_job else "waiting"
 
 
 def future(time: float | None) -> datetime | None:
@@ -67,10 +61,9 @@ class Obstacles:
         if root.finished_at is not None:
             return _UNSUCCESSFUL.get(root.stage, "succeeded"), None
         rows = self._telling_rows(root)
-        if any(is_running(row, self.now) for row in rows):
-            return "cancelling" if root.cancelled else "running", None
-        if root.cancelled:
-            return "cancelling", None if self.workers else Wait(obstacle="worker", payload_id=root.payload_id)
+        is_busy = any(is_running(row, self.now) for row in rows)
+        if (state := unfinished_state(root, is_busy)) != "waiting":
+            return state, None if is_busy or self.workers else Wait(obstacle="worker", payload_id=root.payload_id)
         if root.size > 1 and not root.held and len(rows) == 1:
             # An unfinished run has a job that could go next, so this one has moved on since its root was read.
             latest = self._transaction.get([(root.run_id, 0)], lock=False)
@@ -99,11 +92,8 @@ class Obstacles:
             return None
         wait = functools.partial(Wait, payload_id=row.payload_id)
         if root.held:
-            if (
-                root.lane is not None
-                and not root.has_turn
-                and (head := self._head(root.lane)) not in (None, root.run_id)
-            ):
+            head = None if root.lane is None or root.has_turn else self._head(root.lane)
+            if head not in (None, root.run_id):
                 return wait(obstacle="lane", behind=head)
             if (start := root.due_at if root.stage is Stage.DELAYED else Ledger.start_of(root)) and start > self.now:
                 return wait(obstacle="delay", until=future(start))

@@ -5,6 +5,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from tplqueue._client.info import CacheStatistics, JobInfo, RunInfo, RunState, RunSummary, Wait
 from tplqueue._client.obstacles import Obstacles, future, is_running
@@ -28,12 +29,12 @@ _MOST_GROUPS = 100
 _NOTABLE = (*HELD_STAGES, Stage.DELAYED, Stage.FAILED)
 
 
-def sample(transaction: Transaction, root: JobRow, limit: int | None) -> list[JobRow]:
+def sample(transaction: Transaction, root: JobRow, limit: int) -> list[JobRow]:
     """Return a run's rows by number: the first `limit`, as many again that run or have failed, and a few ready."""
     if root.size == 1:
         return [root]
     rows = transaction.of_run(root.run_id, list(Stage), limit)
-    if limit is not None and root.size > limit:
+    if root.size > limit:
         last = rows[-1].number if rows else 0
         ready = transaction.of_run(root.run_id, [Stage.READY], min(limit, _FEW))
         later = {row.number: row for row in (*ready, *transaction.of_run(root.run_id, _NOTABLE, limit))}
@@ -71,35 +72,41 @@ def run_info(transaction: Transaction, root: JobRow, obstacles: Obstacles) -> Ru
     if root.stage in DEAD_STAGES:
         failed = list(dict.fromkeys([(root.run_id, origin_of(root), "error"), *failed]))
     errors = transaction.read(failed[:MOST_LISTED]) if failed else {}
-    state, wait = obstacles.of_run(root)
     if root.finished_at is not None:
         status = rules.run_status(status_at(root.stage))
     else:
         begun = counts.keys() - {JobStatus.STORED} or any(row.attempts for row in rows)
         status = JobStatus.RUNNING if begun else JobStatus.STORED
     return RunInfo(
-        id=root.run_id,
-        queue=root.queue,
-        name=name_of(root),
-        payload_id=root.payload_id,
+        **_facts(root, *obstacles.of_run(root)),
         status=status,
-        state=state,
-        wait=wait,
-        cause=root.cause if state == "failed" else None,
         counts=counts,
         payloads=payloads,
         progress={row.id: progress for row in rows if (progress := _progress(row)) is not None},
         errors=tuple(unpack_error(errors[key]) for key in failed if key in errors),
-        lane=root.lane,
-        group=root.group,
-        cancel_reason=notes_of(root).get("reason"),
         successor=notes_of(root).get("successor"),
         expires_at=future(root.expires_at),
         priority=root.priority,
-        key=root.key,
-        enqueued_at=datetime.fromtimestamp(root.enqueued_at, UTC),
-        finished_at=moment(root.finished_at),
     )
+
+
+def _facts(root: JobRow, state: RunState, wait: Wait | None) -> dict[str, Any]:
+    """Return the fields that a `RunInfo` and a `RunSummary` share."""
+    return {
+        "id": root.run_id,
+        "queue": root.queue,
+        "name": name_of(root),
+        "payload_id": root.payload_id,
+        "state": state,
+        "wait": wait,
+        "cause": root.cause if state == "failed" else None,
+        "cancel_reason": notes_of(root).get("reason"),
+        "key": root.key,
+        "lane": root.lane,
+        "group": root.group,
+        "enqueued_at": datetime.fromtimestamp(root.enqueued_at, UTC),
+        "finished_at": moment(root.finished_at),
+    }
 
 
 def _counts_by_payload(
@@ -141,7 +148,6 @@ def job_infos(transaction: Transaction, root: JobRow, rows: Sequence[JobRow]) ->
                 dependencies=tuple(ids[number] for number in inputs if number in ids),
                 waits_for=None if wait is None else wait.obstacle,
                 wait=wait,
-                limit=None if wait is None else wait.limit,
                 group=row.group,
                 snoozes=notes_of(row).get("snoozes", 0),
                 progress=_progress(row),
@@ -184,23 +190,7 @@ def summaries(transaction: Transaction, roots: Sequence[JobRow]) -> list[RunSumm
 
 
 def _summary(root: JobRow, state: RunState, wait: Wait | None) -> RunSummary:
-    return RunSummary(
-        id=root.run_id,
-        queue=root.queue,
-        name=name_of(root),
-        state=state,
-        jobs=root.size,
-        waits_for=None if wait is None else wait.obstacle,
-        wait=wait,
-        payload_id=root.payload_id,
-        key=root.key,
-        lane=root.lane,
-        group=root.group,
-        cause=root.cause if state == "failed" else None,
-        cancel_reason=notes_of(root).get("reason"),
-        enqueued_at=datetime.fromtimestamp(root.enqueued_at, UTC),
-        finished_at=moment(root.finished_at),
-    )
+    return RunSummary(**_facts(root, state, wait), jobs=root.size, waits_for=None if wait is None else wait.obstacle)
 
 
 def statistics(transaction: Transaction, queue: str) -> CacheStatistics:

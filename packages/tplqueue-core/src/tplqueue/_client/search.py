@@ -10,8 +10,8 @@ from typing import Literal, TypedDict, get_args
 
 import attrs
 
-from tplqueue._client.info import RunState
-from tplqueue._client.obstacles import is_running
+from tplqueue._client.info import LetterGroup, RunState
+from tplqueue._client.obstacles import is_running, unfinished_state
 from tplqueue._graph.options import aware
 from tplqueue._ledger.encoding import as_text
 from tplqueue._ledger.transitions import DEAD_STAGES, HELD_STAGES
@@ -120,8 +120,8 @@ class Search:
         rows, now = transaction.timed(query.queue, (*HELD_STAGES, Stage.CANCELLING), None, NO_LIMIT), transaction.now()
         running, busy = {row.run_id for row in rows if is_running(row, now)}, {}
         for root in transaction.get([(run_id, 0) for run_id in {row.run_id for row in rows}], lock=False):
-            state = "cancelling" if root.cancelled else "running" if root.run_id in running else None
-            if state is not None and self.state in (state, "waiting") and query.matches(root):
+            state = unfinished_state(root, root.run_id in running)
+            if state != "waiting" and self.state in (state, "waiting") and query.matches(root):
                 busy[root.run_id] = root
         return busy
 
@@ -131,13 +131,13 @@ class Search:
             return busy
         return max(0, sum(map(transaction.count_roots, self._queries)) - busy)
 
-    def causes(self, transaction: Transaction, limit: int) -> list[tuple[str, str, str, int]]:
+    def causes(self, transaction: Transaction, limit: int) -> list[LetterGroup]:
         """Count dead letters by queue, payload id and cause, the commonest first."""
         counts = Counter[tuple[str, str, str]]()
         for query in self._queries:
             for payload_id, cause, count in transaction.tally_causes(query, limit):
                 counts[query.queue, payload_id, cause] += count
-        return sorted(((*kind, count) for kind, count in counts.items()), key=lambda tally: (-tally[3], tally))[:limit]
+        return [LetterGroup(*kind, counts[kind]) for kind in sorted(counts, key=lambda k: (-counts[k], k))[:limit]]
 
 
 def _past(query: RootQuery, place: tuple[float, str] | None, oldest: bool) -> RootQuery:
@@ -180,8 +180,7 @@ def by_any_name(transaction: Transaction, text: str, digits: str | None, limit: 
     for each in dict.fromkeys([text, text.strip()]):
         found += Search({"queues": queues, "key": each}, "").roots(transaction, limit)
         # Who waits in a lane is more often the question than who has been through it.
-        found += Search({"queues": queues, "lane": each, "state": "unfinished"}, "").roots(
-            transaction, limit, oldest=True
-        )
-        found += Search({"queues": queues, "lane": each}, "").roots(transaction, limit)
+        lane: RunFilter = {"queues": queues, "lane": each}
+        found += Search(lane | {"state": "unfinished"}, "").roots(transaction, limit, oldest=True)
+        found += Search(lane, "").roots(transaction, limit)
     return list({root.run_id: root for root in (*found, *by_id)}.values())[:limit]

@@ -108,11 +108,10 @@ class Viewer:
         self, limit: int = 50, *, after: str | None = None, oldest_first: bool = False, **where: Unpack[RunFilter]
     ) -> RunPage:
         """List the runs that match, by the time of their enqueue. `after` takes the `next` of the page before."""
-        search, most = Search(where, self.queue), _bound(limit) or NO_LIMIT
+        search, most = Search(where, self.queue), _bound(limit)
+        place = None if after is None else from_cursor(after)
         with self._store.transaction() as transaction:
-            roots = search.roots(
-                transaction, most + 1, None if after is None else from_cursor(after), oldest=oldest_first
-            )
+            roots = search.roots(transaction, most + 1, place, oldest=oldest_first)
             runs = tuple(queries.summaries(transaction, roots[:most]))
         return RunPage(runs, to_cursor(roots[most - 1]) if len(roots) > most else None)
 
@@ -127,30 +126,28 @@ class Viewer:
         with contextlib.suppress(RunNotFound):
             digits = canonical_id(text)
         with self._store.transaction() as transaction:
-            return queries.summaries(
-                transaction, by_any_name(transaction, str(text), digits, _bound(limit) or NO_LIMIT)
-            )
+            return queries.summaries(transaction, by_any_name(transaction, str(text), digits, _bound(limit)))
 
     def runs(self, state: RunState, limit: int = 50) -> list[RunSummary]:
         """List the queue's runs in one state: those that ended last, or the oldest of the unfinished."""
         if not (stages := [stage for stage in endings_of(str(state)) if stage is not None]):
             return list(self.find(limit, oldest_first=True, state=state).runs)
         with self._store.transaction() as transaction:
-            roots = queries.latest_roots(transaction, self.queue, stages, _bound(limit) or NO_LIMIT)
+            roots = queries.latest_roots(transaction, self.queue, stages, _bound(limit))
             return queries.summaries(transaction, roots)
 
     def dead_letters(self, limit: int | None = None) -> list[RunInfo]:
         """Describe the queue's failed runs, newest first."""
         with self._store.transaction() as transaction:
-            roots = queries.latest_roots(transaction, self.queue, DEAD_STAGES, _bound(limit) or NO_LIMIT)
+            roots = queries.latest_roots(transaction, self.queue, DEAD_STAGES, _bound(limit))
             obstacles = Obstacles(transaction, self.queue)
             return [queries.run_info(transaction, root, obstacles) for root in roots]
 
-    def dead_letter_groups(self, limit: int = 100, **where: Unpack[RunFilter]) -> list[LetterGroup]:
+    def dead_letter_groups(self, limit: int | None = 100, **where: Unpack[RunFilter]) -> list[LetterGroup]:
         """Count the dead letters that match by queue, payload id and cause, and return the largest groups."""
         search = Search(where | {"state": "failed"}, self.queue)
         with self._store.transaction() as transaction:
-            return [LetterGroup(*tally) for tally in search.causes(transaction, _bound(limit) or NO_LIMIT)]
+            return search.causes(transaction, _bound(limit))
 
     def statistics(self) -> CacheStatistics:
         """Count what the queue holds, over all its workers."""
@@ -171,5 +168,5 @@ def _rows(transaction: Transaction, run_id: str, numbers: Iterable[int] | None) 
     return sorted(transaction.get([(root.run_id, n) for n in wanted], lock=False), key=lambda row: row.number)
 
 
-def _bound(value: int | None) -> int | None:
-    return None if value is None else limit(value, "limit")
+def _bound(value: int | None) -> int:
+    return NO_LIMIT if value is None else limit(value, "limit")

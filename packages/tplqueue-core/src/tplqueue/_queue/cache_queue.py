@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from types import TracebackType
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 import attrs
 
@@ -32,8 +32,6 @@ from tplqueue.contracts.cache import Cache
 from tplqueue.contracts.errors import CacheError, CacheUnavailable, RunNotFound
 from tplqueue.contracts.monitor import Monitor
 from tplqueue.contracts.values import Duration, seconds
-
-T = TypeVar("T")
 
 _LAST_EVENTS = 5.0
 
@@ -178,11 +176,11 @@ class CacheQueue(BaseQueue):
 
     async def info(self, run_id: str) -> RunInfo:
         """Describe a stored run."""
-        return await self._bridge.run(self._read(self._client.info, run_id))
+        return await self._bridge.run(self._info(run_id))
 
-    async def _read(self, fn: Callable[..., T], *args: Any) -> T:
+    async def _info(self, run_id: str) -> RunInfo:
         self._check_readable()
-        return await self._io(fn, *args)
+        return await self._io(self._client.info, run_id)
 
     async def get(self, run_id: str) -> Run[Any]:
         """Return a run of this queue that was stored earlier, or by another process."""
