@@ -15,8 +15,8 @@ from tplqueue_adapters.cli import _bulk
 from tplqueue_adapters.cli._bulk import act_in_batches, agree_on_count, require_one_way, up_to_now
 from tplqueue_adapters.cli._filters import Filters
 from tplqueue_adapters.cli._letters import in_lane_order, matching, matching_by_a_job, root_ids
-from tplqueue_adapters.cli._options import Target
 from tplqueue_adapters.cli._output import note, print_json, say
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.cli._words import brief, counted
 
 _WORTH_A_BAR = 200

@@ -11,8 +11,9 @@ from tplqueue import CacheError, CacheUnavailable, Client
 from tplqueue_adapters._extras import needs_extra
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.caches import without_migrating
-from tplqueue_adapters.cli._options import Target, with_target
+from tplqueue_adapters.cli._options import with_target
 from tplqueue_adapters.cli._signals import stop_requests
+from tplqueue_adapters.cli._target import Target
 
 _TOKEN_VARIABLE = "TPLQUEUE_DASHBOARD_TOKEN"
 _NO_STORE = "give --cache the URL that your application uses, or have `tplqueue worker MODULE` make the store"

@@ -13,8 +13,9 @@ from tplqueue_adapters.cli._bulk import yes_option
 from tplqueue_adapters.cli._filters import Filters, with_filters
 from tplqueue_adapters.cli._letter_actions import DROP, RETRY, act_on_letters
 from tplqueue_adapters.cli._letters import described, failed_ids, matching, matching_by_a_job
-from tplqueue_adapters.cli._options import SHARED_FLAGS, Target, json_option, with_target
+from tplqueue_adapters.cli._options import SHARED_FLAGS, json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_list, say, text
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.cli._words import brief, cause, span
 
 _SCREENFUL = 20

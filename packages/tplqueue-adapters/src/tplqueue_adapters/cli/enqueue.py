@@ -11,8 +11,9 @@ from tplqueue import CacheError, Client, DuplicateKey, Kernel, SerializationErro
 from tplqueue.contracts import unknown
 from tplqueue_adapters._pasted import duration, duration_or_time, moment
 from tplqueue_adapters.cli._json_file import json_texts
-from tplqueue_adapters.cli._options import PastedFile, Target, json_option, modules_option, with_target
+from tplqueue_adapters.cli._options import PastedFile, json_option, modules_option, with_target
 from tplqueue_adapters.cli._output import note, print_json
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.config import Queues
 
 # Bytes that are not UTF-8 pass through, to be refused with the number of their line.

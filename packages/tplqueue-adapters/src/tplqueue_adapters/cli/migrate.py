@@ -4,8 +4,9 @@ import contextlib
 
 import click
 
-from tplqueue_adapters.cli._options import Target, json_option, with_target
+from tplqueue_adapters.cli._options import json_option, with_target
 from tplqueue_adapters.cli._output import print_json, say
+from tplqueue_adapters.cli._target import Target
 
 
 @click.command(short_help="Bring a store up to this version's format.")

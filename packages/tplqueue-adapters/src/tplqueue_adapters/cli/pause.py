@@ -5,8 +5,9 @@ import click
 from tplqueue import CacheStatistics
 from tplqueue.contracts import unknown
 from tplqueue_adapters._pasted import unquoted
-from tplqueue_adapters.cli._options import Target, json_option, with_target
+from tplqueue_adapters.cli._options import json_option, with_target
 from tplqueue_adapters.cli._output import note, print_json, say
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.cli._words import pauses
 
 

@@ -5,8 +5,9 @@ from importlib import metadata
 import click
 
 from tplqueue import Handler
-from tplqueue_adapters.cli._options import Target, json_option, modules_argument, with_target
+from tplqueue_adapters.cli._options import json_option, modules_argument, with_target
 from tplqueue_adapters.cli._output import print_json, print_table
+from tplqueue_adapters.cli._target import Target
 
 
 @click.command()

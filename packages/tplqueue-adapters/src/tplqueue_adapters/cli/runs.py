@@ -7,9 +7,10 @@ import click
 from tplqueue import RunState
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.cli._filters import Filters, with_filters
-from tplqueue_adapters.cli._options import Target, json_option, with_target_of_many_queues
+from tplqueue_adapters.cli._options import json_option, with_target_of_many_queues
 from tplqueue_adapters.cli._output import print_json, say, text
 from tplqueue_adapters.cli._run_list import print_runs
+from tplqueue_adapters.cli._target import Target
 
 
 @click.command(short_help="List the runs that match, in pages.")

@@ -4,8 +4,9 @@ import click
 
 from tplqueue import RunInfo
 from tplqueue_adapters.caches import without_migrating
-from tplqueue_adapters.cli._options import Target, json_option, with_target
+from tplqueue_adapters.cli._options import json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_table
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.cli._words import clock_time, short_state
 from tplqueue_adapters.schedules import ScheduleState, forget_schedule, read_schedules, reset_schedule
 

@@ -12,10 +12,11 @@ from rich.text import Text
 from tplqueue import CacheStatistics, Client, Failure, JobInfo, JobStatus, RunInfo, RunNotFound, RunSummary
 from tplqueue.contracts import cause_of
 from tplqueue_adapters.caches import without_migrating
-from tplqueue_adapters.cli._options import Target, json_option, with_target
+from tplqueue_adapters.cli._options import json_option, with_target
 from tplqueue_adapters.cli._output import console, print_json, print_list, say, text, traceback_of
 from tplqueue_adapters.cli._records import print_attempts, print_data, read_data
 from tplqueue_adapters.cli._run_list import print_runs
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.cli._tree import Line, layout
 from tplqueue_adapters.cli._words import (
     COLOURS,

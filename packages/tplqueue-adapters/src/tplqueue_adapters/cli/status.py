@@ -7,9 +7,10 @@ import click
 
 from tplqueue import CacheStatistics, Client, RunInfo, RunState, RunSummary
 from tplqueue_adapters.caches import without_migrating
-from tplqueue_adapters.cli._options import Target, json_option, with_target
+from tplqueue_adapters.cli._options import json_option, with_target
 from tplqueue_adapters.cli._output import print_json, print_table, say, text
 from tplqueue_adapters.cli._run_list import print_runs
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.cli._words import brief, cause, counted, pauses, span
 from tplqueue_adapters.schedules import read_schedules
 

@@ -4,8 +4,9 @@ import click
 
 from tplqueue_adapters.cli._bulk import act_on_unfinished, choosing_unfinished_runs, require_one_way
 from tplqueue_adapters.cli._filters import Filters
-from tplqueue_adapters.cli._options import Target, json_option, with_target
+from tplqueue_adapters.cli._options import json_option, with_target
 from tplqueue_adapters.cli._output import print_json, say
+from tplqueue_adapters.cli._target import Target
 
 
 @click.command(short_help="End the waits of a run, or of all that match.")

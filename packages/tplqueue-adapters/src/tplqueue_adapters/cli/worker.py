@@ -9,7 +9,8 @@ import click
 
 from tplqueue_adapters._logs import FORMATS
 from tplqueue_adapters._pasted import duration
-from tplqueue_adapters.cli._options import Target, modules_argument, with_target_of_many_queues
+from tplqueue_adapters.cli._options import modules_argument, with_target_of_many_queues
+from tplqueue_adapters.cli._target import Target
 from tplqueue_adapters.config import Queues
 from tplqueue_adapters.config._sizes import size
 
