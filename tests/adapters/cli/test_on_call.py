@@ -10,8 +10,8 @@ import pytest
 from tests.adapters.cli.support import complaint, lines, work
 from tests.adapters.cli.test_looking import ESCAPED, HOSTILE
 from tests.stored.helpers import App, Orphan, Step, Troubled, eventually, job, root, tries, worker_on
-from tplqueue import Client, CursorMove, DataJobRoot, Snooze, handler
-from tplqueue_adapters.cli import _bulk, _options
+from tplqueue import Client, CursorMove, DataJobRoot, Kernel, Snooze, handler
+from tplqueue_adapters.cli import _bulk
 
 
 @attrs.frozen
@@ -146,7 +146,7 @@ async def test_a_dead_workers_run_waits_for_another_and_its_cancel_lasts(store, 
         assert re.search(r"Worker \d+ on .*, seen \d+s ago", shown(tplqueue, "status"))
         cache.cut()
         later.ahead = 31
-        monkeypatch.setattr(_options.Kernel, "cache", lambda *_: later)
+        monkeypatch.setattr(Kernel, "cache", lambda *_: later)
         status = shown(tplqueue, "status")
         assert f"{run} | waits: worker" in status and "after a lease ran out: 1 job" in status
         assert "default | 0 | 0 | 1" in status
