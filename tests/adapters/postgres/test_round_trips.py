@@ -170,3 +170,14 @@ async def test_a_step_takes_three_round_trips(either_url, proxy, in_a_lane):
             await queue.join()
         assert client.result(last) == (1 if in_a_lane else 30)
     assert min(after - before for before, after in itertools.pairwise(counts)) == 3  # timers add some now and then
+
+
+def test_a_clients_time_is_after_every_enqueue_so_far_even_if_its_last_reading_came_late(postgres_url, monkeypatch):
+    note = _clock.ServerClock.note
+    with Client(postgres_url) as client, Client(postgres_url) as producer:
+        producer.now()
+        with monkeypatch.context() as patch:
+            patch.setattr(_clock.ServerClock, "note", lambda clock, time, asked_at: note(clock, time - 60, asked_at))
+            client.now()
+        producer.enqueue(Echo())
+        assert client.count(until=client.now()) == 1

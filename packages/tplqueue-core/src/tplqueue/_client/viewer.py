@@ -56,6 +56,7 @@ class Viewer:
     def now(self) -> datetime:
         """Return the cache's time, which is the one clock that all workers go by."""
         with self._store.transaction() as transaction:
+            transaction.get([("", 0)], lock=False)  # or a cache may answer from an earlier reading, which can lag
             return datetime.fromtimestamp(transaction.now(), UTC)
 
     def info(self, run_id: str) -> RunInfo:

@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
+from tplqueue._client.admin import store_of
 from tplqueue._client.client import Client
 from tplqueue._observe.hub import Logger
 from tplqueue.contracts.errors import CacheUnavailable
@@ -13,7 +15,7 @@ _SHORTEST_WAIT = 0.001
 
 
 class Schedulers:
-    """IoThreads each step once a pulse, or sooner if one asks. A step that raises is logged and stops no other."""
+    """Takes each step once a pulse, or sooner if one asks. A step that raises is logged and stops no other."""
 
     def __init__(
         self, steps: Sequence[Scheduler], client: Client, pulse: float, paused: Callable[[], bool], log: Logger
@@ -47,7 +49,8 @@ class Schedulers:
             if self._stopping or self._paused():
                 break
             try:
-                now = self._client.now()
+                with store_of(self._client).transaction() as transaction:  # `Client.now` would cost a round trip
+                    now = datetime.fromtimestamp(transaction.now(), UTC)
                 elapsed = time.monotonic() - began
                 if (again := step(self._client, now)) is not None:
                     wait = min(wait, elapsed + (again - now).total_seconds())
