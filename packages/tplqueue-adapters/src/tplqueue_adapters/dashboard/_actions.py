@@ -72,9 +72,9 @@ class Actions:
             return {"count": 0}
         lane: RunFilter = {"queues": [run.queue], "lane": run.lane, "state": "failed"}
         # Those that were enqueued in one call have one time, and have ended in their order.
-        together = lane | {"since": run.enqueued_at, "until": run.enqueued_at + timedelta.resolution}
+        together = lane | {"since": run.enqueued_at, "until": run.enqueued_at + timedelta(milliseconds=1)}
         others = client.find(_MOST_COMPARED, oldest_first=True, **together).runs
-        ahead = sum((other.finished_at or ended, other.id) < (ended, run.id) for other in others)
+        ahead = sum((each.enqueued_at, each.finished_at or ended) < (run.enqueued_at, ended) for each in others)
         return {"count": ahead + client.count(**lane | {"until": run.enqueued_at})}
 
     def _on_all(self, request: Request) -> dict[str, int]:
