@@ -8,7 +8,7 @@ from functools import partial
 from .checks import each_ran_once
 from .children import answer, child
 from .harness import JOBS_PER_SECOND, Comparison
-from .stored import Noop, all_succeeded, in_batches, produce, worker
+from .stored import Noop, all_succeeded, drain_when_told, in_batches, produce
 
 WAIT = 0.05
 
@@ -24,14 +24,7 @@ def serve(pipe, url, wait):
         ran.append(payload.index)
         last_end = time.monotonic()
 
-    async def main():
-        async with worker(url, note, paused=True) as queue:
-            pipe.send("ready")
-            await asyncio.to_thread(pipe.recv)
-            queue.resume()
-            await queue.join()
-
-    asyncio.run(main())
+    asyncio.run(drain_when_told(pipe, url, note))
     pipe.send((ran, last_end))
 
 

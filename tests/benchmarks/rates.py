@@ -11,7 +11,7 @@ from tplqueue import Rate, handler
 from .checks import each_ran_once
 from .children import answer, child
 from .harness import Comparison, Unit
-from .stored import Noop, all_succeeded, in_batches, produce, worker
+from .stored import Noop, all_succeeded, drain_when_told, in_batches, produce
 
 WORKERS = 3
 SECONDS = 5
@@ -25,14 +25,7 @@ def serve(pipe, url, per_second):
     async def note(payload: Noop):
         starts.append((time.monotonic(), payload.index))
 
-    async def main():
-        async with worker(url, note, paused=True) as queue:
-            pipe.send("ready")
-            await asyncio.to_thread(pipe.recv)
-            queue.resume()
-            await queue.join()
-
-    asyncio.run(main())
+    asyncio.run(drain_when_told(pipe, url, note))
     pipe.send(starts)
 
 

@@ -1,5 +1,6 @@
 """tplqueue's side of the durable benchmarks, at its default settings, on a cache of any kind."""
 
+import asyncio
 import time
 from typing import ClassVar
 
@@ -115,3 +116,12 @@ def three_steps_commits(url, graphs, counting):
     with counting(url) as commits:
         three_steps(url, graphs)
     return len(commits) / (3 * graphs)
+
+
+async def drain_when_told(pipe, url, handle):
+    """Say "ready" through the pipe, and on an answer work until the queue is empty."""
+    async with worker(url, handle, paused=True) as queue:
+        pipe.send("ready")
+        await asyncio.to_thread(pipe.recv)
+        queue.resume()
+        await queue.join()

@@ -45,22 +45,6 @@ from tests.adapters.serializers.serializer_samples import (
 )
 from tplqueue import Kernel, PluginError, SerializationError
 
-
-@pytest.fixture(params=["json", "xml"])
-def serializer(request):
-    return Kernel().serializer(request.param)
-
-
-@pytest.fixture
-def json():
-    return Kernel().serializer("json")
-
-
-@pytest.fixture
-def xml():
-    return Kernel().serializer("xml")
-
-
 KEPT = [
     (Decimal("0.10"), Decimal),
     (3, float),

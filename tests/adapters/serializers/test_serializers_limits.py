@@ -5,22 +5,7 @@ import pytest
 from typing_extensions import TypeAliasType
 
 from tests.adapters.serializers.serializer_samples import Chain, Link, Nest, Node, Product, Sum
-from tplqueue import Kernel, SerializationError
-
-
-@pytest.fixture(params=["json", "xml"])
-def serializer(request):
-    return Kernel().serializer(request.param)
-
-
-@pytest.fixture
-def json():
-    return Kernel().serializer("json")
-
-
-@pytest.fixture
-def xml():
-    return Kernel().serializer("xml")
+from tplqueue import SerializationError
 
 
 def nested(wrap, levels, value=None):

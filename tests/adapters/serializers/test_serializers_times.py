@@ -9,7 +9,7 @@ import pytest
 import pytz
 from dateutil import parser, tz
 
-from tplqueue import Kernel, SerializationError
+from tplqueue import SerializationError
 
 WARSAW, PYTZ_WARSAW = ZoneInfo("Europe/Warsaw"), pytz.timezone("Europe/Warsaw")
 SUMMER = datetime.fromisoformat("2025-07-01T09:30:00.000001")
@@ -19,11 +19,6 @@ REPEATED = datetime.fromisoformat("2025-10-26T02:30")
 @dataclasses.dataclass
 class Visit:
     at: datetime
-
-
-@pytest.fixture(params=["json", "xml"])
-def serializer(request):
-    return Kernel().serializer(request.param)
 
 
 def hours(count):
