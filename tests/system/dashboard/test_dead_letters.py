@@ -26,7 +26,7 @@ def test_one_kind_is_retried_and_another_dropped_each_after_its_count(browser, s
 @on_sqlite
 def test_retrying_from_the_top_keeps_a_lanes_order_and_overtaking_takes_a_confirmation(browser, site, client, crew):
     crew.app.broken.update("abc")
-    ids = [client.enqueue(Step(label), lane="x") for label in "abc"]
+    ids = [client.enqueue(Step("a"), lane="x"), *client.enqueue_many([Step("b"), Step("c")], lane="x")]
     crew.drain()
     browser.get(site.url)
     browser.click(".concerns a", "The queue “default” has 3 dead letters")

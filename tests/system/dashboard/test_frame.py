@@ -91,6 +91,7 @@ def test_an_action_shows_that_it_waits_and_an_outage_in_its_midst_loses_nothing(
 def test_back_closes_the_dialog_and_returns_to_the_place_that_was_left(browser, site, client):
     client.enqueue_many([Step("a")] * 60)
     browser.get(f"{site.url}#/runs")
+    browser.find("h2", "60 runs")  # which may come after the rows, and move them
     browser.execute_script("arguments[0].scrollIntoView()", browser.find(".pager a", "Next page"))
     place = browser.execute_script("return scrollY")
     assert place > 1_000
@@ -109,6 +110,8 @@ def test_under_the_pointer_a_row_that_has_gone_keeps_its_place_but_no_button(bro
     first, _ = client.enqueue_many([Step("a", fails=1)] * 2)
     crew.drain()
     browser.get(f"{site.url}#/dead")
+    browser.find("h2", "By cause")  # which may come after the rows, and move them
+    browser.find("h2", "2 dead letters")
     row = browser.find(".letter", first)
     browser.execute_script("const now = performance.now(); performance.now = () => now")  # the pointer has just moved
     ActionChains(browser, duration=0).move_to_element(row).perform()

@@ -66,6 +66,7 @@ def test_a_run_is_found_by_the_search_box_or_a_filter_and_leads_to_the_one_ahead
     browser.find("input[name=name]").send_keys("third", Keys.ENTER)
     browser.find("h2", "1 run")
     browser.click(".chip", "Name: third")
+    browser.find("h2", "3 runs")
     browser.click("button", "Wake all")
     browser.click("dialog button", "Wake 3 runs")
     browser.find("#notice", "Woke 3 runs")
