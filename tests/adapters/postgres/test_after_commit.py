@@ -9,6 +9,7 @@ import pytest
 from tests.adapters.postgres.support import PATIENCE, Echo, eventually, fan_in, sql, stored_runs, worker
 from tests.core.helpers import NEVER
 from tplqueue import Client, JobCancelled
+from tplqueue_adapters.caches.postgres._transaction import PostgresTransaction
 
 PENDING = {"key": "k", "key_until": "started"}
 REQUESTS = {
@@ -114,3 +115,17 @@ async def test_a_transaction_that_lost_the_race_for_a_singleton_holds_up_no_work
         assert sql(postgres_url, "SELECT value FROM tplqueue.marks WHERE kind = 'key' FOR UPDATE SKIP LOCKED") == [
             first
         ]
+
+
+async def test_the_last_replacement_of_a_batch_wins_in_whatever_order_they_are_applied(postgres_url, monkeypatch):
+    def last_first(self, queue, stages, *how):
+        rows = timed(self, queue, stages, *how)
+        return sorted(rows, key=lambda row: -row.sequence)[:1] if stages == ["arrived"] else rows
+
+    with Client(postgres_url) as client, psycopg.connect(postgres_url, autocommit=True) as connection:
+        ids = client.enqueue_many(map(Echo, range(3)), key="k", if_exists="replace", delay=NEVER, connection=connection)
+        timed = PostgresTransaction.timed
+        monkeypatch.setattr(PostgresTransaction, "timed", last_first)
+        async with worker(postgres_url):
+            await eventually(lambda: client.statistics().runs == 1)
+        assert [run.id for run in client.runs("waiting")] == ids[-1:]

@@ -70,7 +70,8 @@ def _claim_key(ledger: Ledger, root: JobRow, options: dict[str, object], is_late
         call_off(ledger, root, "duplicate", holder_id)
         return
     if holder is not None and holder.finished_at is None and not holder.cancelled and not _has_started(ledger, holder):
-        if not is_latest and holder.enqueued_at > root.enqueued_at:  # a later enqueue was applied first
+        # Arrivals are applied in no fixed order, and those of one transaction have the same time.
+        if not is_latest and (holder.enqueued_at, holder.sequence) > (root.enqueued_at, root.sequence):
             call_off(ledger, root, "replaced", holder.run_id)
             return
         note(root, pending_since=notes_of(holder).get("pending_since", holder.enqueued_at))
