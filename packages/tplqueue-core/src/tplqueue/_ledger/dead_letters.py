@@ -50,5 +50,6 @@ def _revive(ledger: Ledger, root: JobRow, sequence: int) -> None:
 def drop(ledger: Ledger, roots: Sequence[JobRow]) -> None:
     """Delete runs, and free their keys unless other runs have taken those since."""
     ledger.transaction.delete([(root.run_id, number) for root in roots for number in range(root.size)])
-    for key, run_id in sorted((root.key, root.run_id) for root in roots if root.key is not None):  # as `Keys` locks
-        ledger.transaction.drop_mark(ledger.queue, "key", key, run_id)
+    for root in roots:
+        if root.key is not None:
+            ledger.keys.free(root.key, root.run_id)
