@@ -65,10 +65,9 @@ def test_a_bad_configured_limit_is_refused_by_its_key(table, cause):
     ("limit", "cause"),
     [("apj", "limit 'apj'.*api"), (Rate("api", 2), "two meanings"), (Concurrency("api", 1), "two meanings")],
 )
-async def test_an_unknown_name_or_a_second_meaning_is_refused_before_any_job_runs(queues, limit, cause):
+async def test_an_unknown_name_or_a_second_meaning_is_refused_at_start_up(queues, limit, cause):
     handlers = Probe().handler(Step), Probe().handler(Other, limits=[limit])
     with pytest.raises((ValueError, QueueClosed), match=cause):
         async with queues(*handlers, config={"limits": {"api": {"rate": 1}}}) as (queue,):
-            await queue.enqueue(Other("a"))
-            queue.resume()
+            queue.resume()  # a worker that is entered paused starts only now
             await asyncio.wait_for(queue.wait_closed(), PATIENCE)

@@ -73,6 +73,8 @@ class ParallelQueue(BaseQueue):
     async def __aenter__(self) -> Self:
         if self._phase is not Phase.UNOPENED:
             raise self._not_open()
+        if (kernel := self._binder.given_kernel) is not None:
+            limits_of(kernel).of_handlers(registry_of(kernel).handlers.values)  # a bad one is an error at start-up
         self._dispatcher.open(self._scheduler)
         self._bridge.attach()
         self._phase = Phase.OPEN

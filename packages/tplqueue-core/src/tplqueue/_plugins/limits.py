@@ -8,6 +8,7 @@ from typing import Any
 
 from tplqueue._graph.limits import Limit, from_data
 from tplqueue._graph.permits import Permits
+from tplqueue._plugins.handlers import Handler
 from tplqueue.contracts.values import unknown
 
 
@@ -31,7 +32,11 @@ class LimitTable:
             if (known := self._known.setdefault(limit.name, limit)) != limit:
                 raise ValueError(f"the limit {limit.name!r} has two meanings, {known} and {limit}; give it one")
             found[limit.name] = limit
-        for name, patterns in self._patterns.items() if payload_id is not None else ():
-            if any(fnmatchcase(payload_id or "", pattern) for pattern in patterns):
+        for name, patterns in self._patterns.items():
+            if payload_id is not None and any(fnmatchcase(payload_id, pattern) for pattern in patterns):
                 found[name] = self._configured[name]
         return tuple(found[name] for name in sorted(found))
+
+    def of_handlers(self, handlers: Mapping[str, Handler]) -> dict[str, tuple[Limit, ...]]:
+        """Return the limits of each handler, by payload id."""
+        return {key: self.resolve(handler.options.get("limits", ()), key) for key, handler in handlers.items()}

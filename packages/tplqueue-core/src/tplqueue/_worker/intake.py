@@ -31,10 +31,7 @@ class Intake:
     def handlers(self) -> dict[str, Handler]:
         if (registered := registry_of(self._kernel).handlers.values) is not self._made_from:
             self._selected = {key: handler for key, handler in registered.items() if self._selects(key)}
-            table = limits_of(self._kernel)
-            self.limits = {
-                key: table.resolve(each.options.get("limits", ()), key) for key, each in self._selected.items()
-            }
+            self.limits = limits_of(self._kernel).of_handlers(self._selected)
             self._made_from = registered
         selected, broken = self._selected, self.broken
         return {key: handler for key, handler in selected.items() if key not in broken} if broken else selected
