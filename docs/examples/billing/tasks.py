@@ -8,7 +8,7 @@ from django.db.models import QuerySet, Sum
 
 from billing.models import Charge, Invoice
 from tplqueue import CacheUnavailable
-from tplqueue_adapters.django import options, payload, using
+from tplqueue_adapters.django import job, options, using
 from tplqueue_adapters.retry import ExponentialBackoff
 from tplqueue_adapters.schedules import Cron, Schedule
 
@@ -58,7 +58,7 @@ def send_invoice(customer: str, day: str) -> None:
 
 
 def close_yesterday(night: datetime) -> object:
-    return payload(close_day, str(night.date() - timedelta(days=1)))
+    return job(close_day, str(night.date() - timedelta(days=1)))
 
 
 nightly = Schedule("invoices", Cron("30 2 * * *", settings.TIME_ZONE), close_yesterday)

@@ -15,6 +15,10 @@ def test_an_enqueue_shares_the_fate_of_its_transaction(site):
     assert (site.folder / "db.tplqueue.sqlite3").exists() == (site.folder / "db.sqlite3").exists()
 
 
+def test_wakes_keys_follow_ups_and_cancels_hold_beside_a_live_worker(site):
+    site.run("beside_a_worker")
+
+
 def test_a_kill_between_commit_and_forward_loses_no_job_and_keeps_its_lane_in_order(outbox_site):
     outbox_site.run("crashes")
 

@@ -305,6 +305,27 @@ def test_a_connection_is_not_lost_on_a_job_inside_a_graph():
         shop.app.enqueue(echo.job(count.using(connection=object()).job("a")))
 
 
+def test_a_client_does_not_drop_what_a_job_asks_of_its_enqueue(app):
+    index = app.task(payload_id="index", if_exists="replace")(lambda: None)
+    with pytest.raises(GraphError, match="if_exists='replace'"):
+        app.client().enqueue_many([index.using(key="k").job()])
+    with pytest.raises(GraphError, match="connection="):
+        app.client().enqueue(index.using(connection=object()).job())
+    first, last = app.client().enqueue_many([index.using(key="k").job() for _ in "ab"], if_exists="replace")
+    assert app.handle(first).info().successor == last
+    assert app.enqueue(index.using(key="k").job(), if_exists="return").id == last
+
+
+def test_a_follow_up_has_the_defaults_of_its_task_but_never_expires(app):
+    refund = app.task(payload_id="refund", lane="ledger", priority=3, expires=0)(lambda: None)
+    charge = app.task(payload_id="charge", on_failure=refund)(lambda: 1 / 0)
+    with Sandbox(app) as sandbox:
+        with pytest.raises(JobFailed):
+            sandbox.run(charge.job())
+        (run,) = [sandbox.client.info(each.id) for each in sandbox.client.runs("succeeded")]
+    assert (run.lane, run.priority) == ("ledger", 3)
+
+
 def test_a_schedule_sees_the_lane_of_its_task(app):
     app.task(payload_id="sweep", schedule=Every(60), lane="chores")(lambda: None)
     [schedule] = app.kernel.declared(Schedule)

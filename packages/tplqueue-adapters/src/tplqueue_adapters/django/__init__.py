@@ -8,17 +8,17 @@ from tplqueue_adapters._extras import needs_extra
 if TYPE_CHECKING:
     from tplqueue_adapters.django._backend import Backend
     from tplqueue_adapters.django._discovery import setup
-    from tplqueue_adapters.django._registry import payload
+    from tplqueue_adapters.django._jobs import job
     from tplqueue_adapters.django._task import options, using
     from tplqueue_adapters.django._testing import arun_tasks, run_tasks
 
-__all__ = ["Backend", "arun_tasks", "options", "payload", "run_tasks", "setup", "using"]
+__all__ = ["Backend", "arun_tasks", "job", "options", "run_tasks", "setup", "using"]
 
 _HOMES = {
     "Backend": "_backend",
     "arun_tasks": "_testing",
+    "job": "_jobs",
     "options": "_task",
-    "payload": "_registry",
     "run_tasks": "_testing",
     "setup": "_discovery",
     "using": "_task",

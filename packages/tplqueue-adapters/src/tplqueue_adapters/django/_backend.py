@@ -1,21 +1,20 @@
 """The backend of `django.tasks`."""
 
 import contextlib
-from collections.abc import Mapping
 from typing import Any
 
 from django.core.checks import CheckMessage
 from django.utils import timezone
 
-from tplqueue import Client, DataJobRoot, RunNotFound
+from tplqueue import Client, RunNotFound
 from tplqueue_adapters.django import _compat
 from tplqueue_adapters.django._checks import check_project
+from tplqueue_adapters.django._jobs import job_of
 from tplqueue_adapters.django._project import project_of
 from tplqueue_adapters.django._registry import call_of, register
 from tplqueue_adapters.django._results import new_result, stored_result
-from tplqueue_adapters.django._task import OF_A_HANDLER, Task, declared_for
-
-_ABOUT_A_KEY = ("key_until", "if_exists", "max_delay")
+from tplqueue_adapters.django._task import Task
+from tplqueue_adapters.tasks._routing import routed
 
 
 class Backend(_compat.BaseTaskBackend):
@@ -32,7 +31,7 @@ class Backend(_compat.BaseTaskBackend):
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
-        self.project = project_of(alias, self.options)
+        self.project = project_of(alias, self.options, self.queues)
 
     def client(self, queue: str = "default") -> Client:
         """Return a client of the store, whose enqueues join Django's transactions as a task's do."""
@@ -44,14 +43,9 @@ class Backend(_compat.BaseTaskBackend):
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         self.validate_task(task)
-        options = self._options(task)
-        call = call_of(task, args, kwargs, self.alias)
-        client = self.project.client(task.queue_name)
-        options |= {"at": call.run_after} if call.run_after is not None else {}
-        options |= {"priority": call.priority} if call.priority else {}
-        connection, if_exists = options.pop("connection", None), options.pop("if_exists", "return")
-        root = DataJobRoot(call, **options)
-        run_id = client.enqueue(root, connection=connection, if_exists=if_exists)
+        root = job_of(task, call := call_of(task, args, kwargs, self.alias))
+        queue, options = routed(root, {})
+        run_id = self.project.client(queue).enqueue(root, **options)
         result = new_result(task, run_id, call.args, call.kwargs, backend=self.alias, enqueued_at=timezone.now())
         if run_id == root.id:
             _compat.signals.task_enqueued.send(type(self), task_result=result)
@@ -59,12 +53,6 @@ class Backend(_compat.BaseTaskBackend):
         with contextlib.suppress(_compat.TaskResultDoesNotExist):  # a key outlives its run
             return self.get_result(run_id)
         return result
-
-    @staticmethod
-    def _options(task: Any) -> dict[str, Any]:
-        overrides: Mapping[str, Any] = getattr(task, "overrides", {})
-        unused = OF_A_HANDLER if overrides.get("key") is not None else OF_A_HANDLER.union(_ABOUT_A_KEY)
-        return {name: value for name, value in declared_for(task).items() if name not in unused} | dict(overrides)
 
     def get_result(self, result_id: str) -> Any:
         try:

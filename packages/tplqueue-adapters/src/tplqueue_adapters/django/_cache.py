@@ -15,9 +15,6 @@ from tplqueue.contracts import Cache, NewRun, Transaction
 from tplqueue_adapters.django._databases import in_transaction, outbox_databases
 from tplqueue_adapters.django._outbox import Outbox
 
-AUTOMATIC = object()
-"""As `connection=`, it stands for whichever of Django's connections is in a transaction."""
-
 log = logging.getLogger("tplqueue.django")
 
 
@@ -69,7 +66,7 @@ class ProjectCache(Cache):
     def insert(self, runs: Sequence[NewRun], connection: object = None) -> list[str]:
         database = self.connection_for(connection)
         if not in_transaction(database):
-            if any(run.rows[0].lane is not None or run.key is not None for run in runs):
+            if any(run.rows[0].lane is not None or run.rows[0].key is not None for run in runs):
                 self.forward()  # or this could overtake a run that was committed before it
             return self.store.insert(runs)
         outbox = None if database.alias in self._inside else Outbox(self._backend, database.alias)
@@ -78,9 +75,9 @@ class ProjectCache(Cache):
             database.on_commit(_Uncommitted(self, runs, outbox))
         return ids
 
-    def connection_for(self, given: Any) -> BaseDatabaseWrapper:
+    def connection_for(self, given: Any = None) -> BaseDatabaseWrapper:
         """Return the connection that was named, or else one that is in a transaction, the store's own first."""
-        if given is not None and given is not AUTOMATIC:
+        if given is not None:
             alias = given if isinstance(given, str) else getattr(given, "alias", None)
             if not isinstance(alias, str) or alias not in connections.settings:
                 raise TypeError(f"connection= takes one of Django's connections or its alias, not {given!r}")
@@ -90,6 +87,10 @@ class ProjectCache(Cache):
                 if in_transaction(connections[alias]):
                     return connections[alias]
         return own
+
+    def in_transaction(self) -> bool:
+        """Whether the caller has a transaction for an insert to join."""
+        return in_transaction(self.connection_for())
 
     def outboxes(self) -> Iterator[Outbox]:
         """Yield the outboxes that have their table."""
@@ -141,7 +142,7 @@ class ProjectCache(Cache):
 
     def withdraw(self, run_id: str, cancel: Callable[[], object]) -> None:
         """Cancel a run that is not in the store yet, as soon as it is. Its transaction is the one that is open."""
-        if not in_transaction(connection := self.connection_for(None)):
+        if not in_transaction(connection := self.connection_for()):
             raise CacheUnavailable(f"run {run_id} cannot be cancelled until it can be forwarded to {self!r}")
         connection.on_commit(cancel)
 

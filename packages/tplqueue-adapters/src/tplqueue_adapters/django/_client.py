@@ -12,7 +12,7 @@ from asgiref.sync import sync_to_async
 
 from tplqueue import Client, Kernel, RunNotFound
 from tplqueue.contracts import Duration, NewRun
-from tplqueue_adapters.django._cache import AUTOMATIC, ProjectCache
+from tplqueue_adapters.django._cache import ProjectCache
 from tplqueue_adapters.django._outbox import stored_as
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,8 +49,10 @@ class ProjectClient(Client):
         self._plain = Client(cache, queue, kernel=kernel, **options)
 
     def enqueue_many(self, roots: Iterable[object], *, connection: object = None, **options: Any) -> list[str]:
-        if connection is None and options.get("cursor") is None and options.get("token") is None:
-            connection = AUTOMATIC
+        can_join = connection is None and options.get("cursor") is None and options.get("token") is None
+        # With no connection a replacement would not go through `insert`, and so could overtake the outbox.
+        if can_join and (options.get("if_exists") == "replace" or self._cache.in_transaction()):
+            connection = self._cache.connection_for()
         return super().enqueue_many(roots, connection=connection, **options | self._forced)
 
     async def aenqueue_many(self, roots: Iterable[object], **options: Any) -> list[str]:
@@ -84,7 +86,7 @@ class ProjectClient(Client):
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"run {run_id} has not finished within {timeout!r}")
             time.sleep(_POLL)
-        return super().result(found, None if timeout is None else max(0.0, deadline - time.monotonic()))
+        return super().result(found, None if timeout is None else round(max(0.0, deadline - time.monotonic()), 2))
 
     @_visiting
     def cancel(self, run_id: str) -> bool:
@@ -95,7 +97,11 @@ class ProjectClient(Client):
 
     def wake(self, run_id: str, *, connection: object = None) -> bool:
         found = self._settled(run_id)
-        return super().wake(found or run_id, connection=connection or (None if found else AUTOMATIC))
+        waiting = None if found else self._waiting(run_id)
+        if connection is None and (waiting is not None or self._cache.in_transaction()):
+            connection = self._cache.connection_for()  # or the job could look before the commit, and snooze again
+        client = self._plain if waiting is None else Client(self._cache, waiting.rows[0].queue, kernel=self._kernel)
+        return client.wake(found or run_id, connection=connection)
 
     async def awake(self, run_id: str, *, connection: object = None) -> bool:
         return await sync_to_async(self.wake)(run_id, connection=connection)

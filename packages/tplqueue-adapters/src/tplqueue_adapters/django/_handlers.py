@@ -1,5 +1,6 @@
 """The handlers that run Django's tasks, with their context and signals."""
 
+import contextlib
 import inspect
 import os
 import socket
@@ -9,13 +10,14 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
-from tplqueue import SerializationError, current_job, handler
+from tplqueue import CacheError, SerializationError, current_job, handler
 from tplqueue.contracts import next_retry
 from tplqueue_adapters.django._compat import TaskContext, TaskError, TaskResultStatus, signals
 from tplqueue_adapters.django._project import backend_of
 from tplqueue_adapters.django._registry import Call, as_json, call_class
-from tplqueue_adapters.django._results import as_enqueued, local, new_result
-from tplqueue_adapters.django._task import OF_A_HANDLER, declared_for
+from tplqueue_adapters.django._results import as_enqueued, ending, local, new_result
+from tplqueue_adapters.django._task import declared_for
+from tplqueue_adapters.tasks._options import OF_HANDLER
 
 _HOST = socket.gethostname()
 
@@ -71,8 +73,21 @@ class _Attempt:
         if not self._is_retried(error):
             path = f"{type(error).__module__}.{type(error).__qualname__}"
             text = "".join(traceback.format_exception(error))
-            self.result.errors.append(TaskError(exception_class_path=path, traceback=text))
-            self._set(status=TaskResultStatus.FAILED, finished_at=timezone.now())
+            self._end_with(TaskError(exception_class_path=path, traceback=text))
+
+    @property
+    def was_stopped(self) -> bool:
+        return self._job.cancelled and not self._job.timed_out and not self.result.is_finished
+
+    def end_if_cancelled(self) -> None:
+        """Ask the store why it was stopped, since a task that is handed back will run again."""
+        with contextlib.suppress(CacheError, LookupError):
+            if (info := self.backend.client().info(self.result.id)).state in ("cancelling", "cancelled"):
+                self._end_with(ending(info))
+
+    def _end_with(self, error: TaskError) -> None:
+        self.result.errors.append(error)
+        self._set(status=TaskResultStatus.FAILED, finished_at=timezone.now())
 
     def _is_retried(self, error: BaseException) -> bool:
         queue = self.backend.project.queue_options(self._job.queue)
@@ -111,6 +126,8 @@ class _PlainRunner(_Runner):
             attempt.fail(error)
             raise
         finally:  # where Django's own receiver can still see the exception
+            if attempt.was_stopped:
+                attempt.end_if_cancelled()
             if attempt.result.is_finished:
                 signals.task_finished.send_robust(sender, task_result=attempt.result)
 
@@ -128,6 +145,8 @@ class _AsyncRunner(_Runner):
             attempt.fail(error)
             raise
         finally:
+            if attempt.was_stopped:  # not on the ORM's thread, which the task may have left busy
+                await sync_to_async(attempt.end_if_cancelled, thread_sensitive=False)()
             if attempt.result.is_finished:
                 await signals.task_finished.asend_robust(sender, task_result=attempt.result)
 
@@ -135,7 +154,7 @@ class _AsyncRunner(_Runner):
 def handler_of(calls: type[Call]) -> Any:
     """Return a task's handler."""
     runner = (_AsyncRunner if inspect.iscoroutinefunction(calls.task.func) else _PlainRunner)(calls)
-    options = {name: value for name, value in declared_for(calls.task).items() if name in OF_A_HANDLER}
+    options = {name: value for name, value in declared_for(calls.task).items() if name in OF_HANDLER}
     return handler(runner, **options)
 
 

@@ -1,7 +1,7 @@
 """What one entry of `TASKS` comes to: a configuration, a store and its clients."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.conf import settings
@@ -26,8 +26,9 @@ _OF_A_CLIENT = ("serializer", "capacity", "keep_keys")
 class Project:
     """Shared by all threads, for each of which Django makes a backend. Nothing is read before it is needed."""
 
-    def __init__(self, alias: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, alias: str, options: Mapping[str, Any], queues: Collection[str]) -> None:
         self.alias = alias
+        self.queues = queues
         self.database: str = options.get("database", DEFAULT_DB_ALIAS)
         self._options = {name: value for name, value in options.items() if name != "database"}
         self._clients: dict[tuple[ProjectCache, str], ProjectClient] = {}
@@ -88,8 +89,8 @@ class Project:
 _PROJECTS: dict[str, Project] = {}
 
 
-def project_of(alias: str, options: Mapping[str, Any]) -> Project:
-    return _PROJECTS.get(alias) or _PROJECTS.setdefault(alias, Project(alias, options))
+def project_of(alias: str, options: Mapping[str, Any], queues: Collection[str] = ()) -> Project:
+    return _PROJECTS.get(alias) or _PROJECTS.setdefault(alias, Project(alias, options, queues))
 
 
 def projects() -> list[Project]:

@@ -70,8 +70,3 @@ def call_of(task: "Task[..., Any]", args: object, kwargs: object, backend: str) 
         retry = None  # the client refuses a policy that cannot be stored
     plain_args, plain_kwargs = as_json([args, kwargs])
     return register(task)(plain_args, plain_kwargs, backend, int(task.priority), run_after, retry)
-
-
-def payload(task: "Task[..., Any]", /, *args: Any, **kwargs: Any) -> object:
-    """Return a call of a task as a payload, for a `Schedule`, a graph or `on_failure=`."""
-    return call_of(task, args, kwargs, task.backend)

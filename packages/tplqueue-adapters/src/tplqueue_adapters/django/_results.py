@@ -62,7 +62,7 @@ def stored_result(client: Client, run_id: str) -> "TaskResult[..., Any]":
         if each.error_class is not None
     ]
     if info.state == "cancelled" or (info.state == "failed" and not (attempts and attempts[-1].error_class)):
-        errors.append(_ending(info))
+        errors.append(ending(info))
     result = new_result(
         _task_of(info, data.payload),
         info.id,
@@ -89,11 +89,11 @@ def _task_of(info: RunInfo, call: Mapping[str, Any]) -> "Task[..., Any]":
     return as_enqueued(CALLS[info.payload_id].task, info.queue, call["backend"], info.priority, run_after)
 
 
-def _ending(info: RunInfo) -> TaskError:
+def ending(info: RunInfo) -> TaskError:
     """Describe an end that no attempt raised, since Django has a failed task's last error say why it failed."""
-    if info.state == "cancelled":
+    if info.state != "failed":
         kind: type = JobCancelled
-        text = f"JobCancelled: the task was {info.cancel_reason or 'cancelled'}"
+        text = "JobCancelled: the task was cancelled" + (f" ({info.cancel_reason})" if info.cancel_reason else "")
     else:
         kind, text = StoredError, "\n".join(str(failure.error) for failure in info.errors)
     return TaskError(exception_class_path=f"tplqueue.{kind.__name__}", traceback=text)

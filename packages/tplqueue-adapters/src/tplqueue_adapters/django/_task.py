@@ -6,13 +6,13 @@ from typing import Any, Self, TypeVar
 
 from tplqueue.contracts import unknown
 from tplqueue_adapters.django import _compat
+from tplqueue_adapters.tasks._options import ABOUT_KEY, OF_HANDLER, overlaid
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-OF_A_HANDLER = frozenset({"retry", "timeout", "executor", "limits"})
-_DECLARED = OF_A_HANDLER | {"name", "group", "lane", "expires", "key_until", "if_exists", "max_delay", "headers"}
-_OF_A_CALL = (_DECLARED | {"key", "delay", "on_failure", "connection"}) - {"executor"}
+_DECLARED = OF_HANDLER | ABOUT_KEY | {"name", "group", "lane", "expires", "headers"}
+_OF_A_CALL = (_DECLARED | {"key", "delay", "on_failure", "connection"}) - {"executor", "limits"}
 _DJANGOS = frozenset(field.name for field in dataclasses.fields(_compat.Task))  # type: ignore[arg-type, unused-ignore]
 _MARK = "__tplqueue_options__"
 
@@ -24,7 +24,7 @@ def _checked(given: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]:
         if name in _DECLARED:
             raise TypeError(f"{name}= cannot be stored with a call, so give it where the task is defined")
         raise TypeError(unknown("task option", name, known))
-    return dict(given)
+    return {name: value for name, value in given.items() if value is not None}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, init=False)
@@ -43,7 +43,7 @@ class Task(_compat.Task):  # type: ignore[type-arg, misc, unused-ignore]
     def using(self, **changes: Any) -> Self:
         """Return a task with other options, Django's or ours."""
         djangos = {name: changes.pop(name, None) for name in ("priority", "queue_name", "run_after", "backend")}
-        overrides = {**self.overrides, **_checked(changes, _OF_A_CALL)}
+        overrides = overlaid(self.overrides, _checked(changes, _OF_A_CALL))
         given = {name: value for name, value in djangos.items() if value is not None}
         return dataclasses.replace(self, overrides=overrides, **given)
 

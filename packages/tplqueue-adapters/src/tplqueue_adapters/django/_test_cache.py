@@ -30,6 +30,10 @@ def borrowing(lent: Sequence[BaseDatabaseWrapper]) -> Iterator[None]:
         yield
 
 
+def _is_of_a_test_case(block: object) -> bool:
+    return getattr(block, "_from_testcase", False)
+
+
 class TestCache(ProjectCache):
     """Its store is that of a sandbox, which lasts as long as a row that marks it: until a rollback or a flush."""
 
@@ -68,10 +72,14 @@ class TestCache(ProjectCache):
         self._connections = connections.all(initialized_only=True)
         return Outbox(self._backend, self.connection_for(connection).alias).add(runs, self.store)
 
+    def in_transaction(self) -> bool:
+        """The one that a `TestCase` wraps around a test does not count, since production has none like it."""
+        blocks = self.connection_for().atomic_blocks
+        return not all(map(_is_of_a_test_case, blocks)) if blocks else super().in_transaction()
+
     def visiting(self) -> AbstractContextManager[object]:
         """A handle's async methods look from other threads, which cannot see into a `TestCase`'s transaction."""
-        blocks = [(each, block) for each in self._connections for block in each.atomic_blocks[:1]]
-        return borrowing([each for each, block in blocks if getattr(block, "_from_testcase", False)])
+        return borrowing([each for each in self._connections if any(map(_is_of_a_test_case, each.atomic_blocks))])
 
     def forward(self) -> None:
         """Leave that to `run_tasks`."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from tplqueue import Client, Kernel
+from tplqueue_adapters.config import Queues
 from tplqueue_adapters.django._cache import ProjectCache
 from tplqueue_adapters.django._databases import in_tests
 from tplqueue_adapters.django._project import default_project
@@ -20,7 +21,9 @@ class _Transport:
         project = default_project()
         state = (project.cache, len(app.tasks))
         if (known := self._clients.get((app, queue))) is None or known[:2] != state:
-            known = self._clients[app, queue] = (*state, project.client(queue, Kernel([app], config=project.config)))
+            kernel = Kernel([app], config=project.config)
+            Queues(kernel, names=(*app.queues, *project.queues)).options(queue)  # refuses one that no worker takes
+            known = self._clients[app, queue] = (*state, project.client(queue, kernel))
         return known[2]
 
     def enqueue(self, app: App, queue: str, root: object, options: Mapping[str, Any]) -> str:

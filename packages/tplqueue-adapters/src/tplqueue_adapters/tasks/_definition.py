@@ -1,4 +1,4 @@
-"""A decorated function as core sees it: a payload class, a handler, and perhaps a schedule."""
+"""A decorated function as core sees it: a payload class and a handler."""
 
 import functools
 import importlib

@@ -1,51 +1,50 @@
 """One call of a task, as a job in a graph, and the queue that such a graph is for."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar
 
 from tplqueue import GraphError, Job, RootableJob
 from tplqueue_adapters.tasks._links import Links
+from tplqueue_adapters.tasks._options import SortedOptions
 from tplqueue_adapters.tasks._payload import LINKS
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class RunOptions(NamedTuple):
-    """What a task and its `using()` ask of a run."""
-
-    always: Mapping[str, Any]
-    with_a_key: Mapping[str, Any]
-    """Defaults that count only if the enqueue gives a key."""
-
-
 class TaskJob(RootableJob[T_co]):
     """What `task.job(...)` returns. Enqueue it, give it to another job, or return it from a task."""
 
-    __slots__ = ("_counted", "options", "queue")
+    __slots__ = ("_counted", "is_routed", "options", "queue")
 
     def __init__(
-        self,
-        payload: object,
-        handler: Callable[..., Any],
-        queue: str | None,
-        own: Mapping[str, Any],
-        as_root: Mapping[str, Any],
-        options: RunOptions,
+        self, payload: object, handler: Callable[..., Any] | None, options: SortedOptions, group: str | None = None
     ) -> None:
-        super().__init__(payload, handler, as_root=as_root, **own)
-        self.queue = queue
+        own = options.own if group is None else options.own | {"group": group}
+        super().__init__(payload, handler, as_root=options.as_root, **own)
+        self.queue = options.queue
         """The queue that its task names, if it names one."""
         self.options = options
-        """The options of its run, if it is enqueued."""
+        self.is_routed = False
+        """Whether an app has taken it, and so has passed on the options that are for its enqueue."""
         self._counted: set[Job[Any]] = set()
+
+    def check_enqueue(self, if_exists: str, has_connection: bool) -> None:
+        """Refuse a client's enqueue that would drop the task's `connection` or `if_exists`."""
+        if self.is_routed:
+            return
+        asked, advice = self.options.of_enqueue, "which a client takes only as a keyword; pass it in this call too"
+        if "connection" in asked and not has_connection:
+            raise GraphError(f"job {self.name!r} has connection=, {advice}")
+        if if_exists == "return" != asked.get("if_exists", "return"):
+            raise GraphError(f"job {self.name!r} has if_exists={asked['if_exists']!r}, {advice}")
 
     def after(self, *jobs: Job[Any], allow_failure: bool = False) -> Self:
         """Run this job only after `jobs`. With `allow_failure`, an argument that failed becomes a `Failure`."""
         for job in jobs:
-            if isinstance(job, TaskJob) and "connection" in job.options.always:
+            if isinstance(job, TaskJob) and "connection" in job.options.of_enqueue:
                 raise GraphError(f"connection= is for a whole run; move it from {job.name!r} to the graph's last job")
         super().after(*jobs, allow_failure=allow_failure)
-        links: Links | None = vars(self.payload).get(LINKS)
+        links: Links | None = getattr(self.payload, LINKS, None)
         if links is not None:
             self._counted.update(jobs)
             links.count = len(self._counted)

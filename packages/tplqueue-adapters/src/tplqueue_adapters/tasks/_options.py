@@ -1,4 +1,4 @@
-"""Which options go on the decorator, and which on one call."""
+"""Which options go on the decorator and which on one call, and whether each is a job's, a root's or an enqueue's."""
 
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
@@ -49,6 +49,7 @@ OF_ENQUEUE = frozenset({"connection", "if_exists"})
 """Those that a root cannot carry."""
 ABOUT_KEY = frozenset({"key_until", "if_exists", "max_delay"})
 """As defaults, these count only for a call that has a key."""
+OF_JOB = frozenset({"name", "retry", "timeout", "group"})
 OF_RUN = _Shared.__optional_keys__ - OF_HANDLER - {"queue"}
 
 
@@ -80,3 +81,22 @@ def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any
     if "headers" in under and "headers" in over:
         options["headers"] = {**under["headers"], **over["headers"]}
     return options
+
+
+class SortedOptions:
+    """A task's defaults and what its `using()` has `given`, sorted once for all the jobs that are to have them."""
+
+    def __init__(self, queue: str | None, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        unused = frozenset() if "key" in given else ABOUT_KEY
+        options = overlaid({name: defaults[name] for name in defaults.keys() - unused}, given)
+        of_root = {name: options[name] for name in options.keys() - OF_ENQUEUE - {"queue"}}
+        asks_for_a_run = given.keys() - OF_JOB - OF_ENQUEUE - {"queue"}
+        self.queue: str | None = options.get("queue", queue)
+        self.own = of_root if asks_for_a_run else {name: given[name] for name in given.keys() & OF_JOB}
+        """What a job has wherever it stands. An option of a run makes it a root."""
+        self.as_root = {name: of_root[name] for name in of_root.keys() - self.own.keys()}
+        """What it takes besides, if it is the one enqueued."""
+        self.of_enqueue = {name: options[name] for name in options.keys() & OF_ENQUEUE}
+        self.with_a_key = {name: defaults[name] for name in defaults.keys() & unused - given.keys()}
+        """The defaults that count only if the enqueue gives a key."""
+        self.follow_up: object = options.get("on_failure")

@@ -5,23 +5,27 @@ from typing import Any
 
 from tplqueue.contracts import FollowUp
 from tplqueue_adapters.tasks._job import TaskJob, queue_of
-from tplqueue_adapters.tasks._options import OF_ENQUEUE, of_call
+from tplqueue_adapters.tasks._options import SortedOptions, of_call
 from tplqueue_adapters.tasks._task import Task, as_stored
+
+_NO_OPTIONS = SortedOptions(None, {}, {})
 
 
 def routed(
     root: object, options: Mapping[str, Any], default: str = "default", check: Callable[[str], object] | None = None
 ) -> tuple[str, dict[str, Any]]:
     """Return a run's queue, and the keywords for its client. `check` may refuse the queue of its follow-up."""
-    if isinstance(root, TaskJob) and not (options or root.options.always or root.dependencies):
-        return root.queue or default, {}
     if isinstance(root, Task):
         raise TypeError(f"enqueue takes a job, as in {root.definition.fn.__name__}.job(...), not the task itself")
+    own = _NO_OPTIONS
+    if isinstance(root, TaskJob):
+        own, root.is_routed = root.options, True
+        if not (options or root.dependencies or own.follow_up):
+            return root.queue or default, own.of_enqueue
     given = as_stored(of_call(options))
-    own, with_a_key = root.options if isinstance(root, TaskJob) else ({}, {})
     if "key" in given:
-        given = {**with_a_key, **given}
+        given = own.with_a_key | given
     queue = queue_of([root], given.pop("queue", None)) or default
-    if check is not None and isinstance(follow_up := given.get("on_failure", own.get("on_failure")), FollowUp):
+    if check is not None and isinstance(follow_up := given.get("on_failure", own.follow_up), FollowUp):
         check(follow_up.queue)
-    return queue, {name: own[name] for name in own.keys() & OF_ENQUEUE} | given
+    return queue, own.of_enqueue | given

@@ -5,15 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from tplqueue import Job
 from tplqueue.contracts import FollowUp
 from tplqueue_adapters.tasks._definition import Definition, check_root_options
-from tplqueue_adapters.tasks._job import RunOptions, TaskJob, queue_of
+from tplqueue_adapters.tasks._job import TaskJob, queue_of
 from tplqueue_adapters.tasks._links import Links, take_jobs
-from tplqueue_adapters.tasks._options import ABOUT_KEY, OF_ENQUEUE, CallOptions, of_call, overlaid
+from tplqueue_adapters.tasks._options import CallOptions, SortedOptions, of_call, overlaid
 from tplqueue_adapters.tasks._payload import LINKS, new_payload
 
 if TYPE_CHECKING:
@@ -24,7 +23,6 @@ P = ParamSpec("P")
 Returned_co = TypeVar("Returned_co", covariant=True)
 Result_co = TypeVar("Result_co", covariant=True)
 
-_OF_JOB = frozenset({"name", "retry", "timeout", "group"})
 _MAY_HOLD_JOBS = (Job, list, tuple, dict)
 
 
@@ -39,19 +37,9 @@ class Task(Generic[P, Returned_co, Result_co]):
             inspect.markcoroutinefunction(self)
         self._use({})
 
-    def _use(self, given: Mapping[str, Any]) -> None:
-        """Sort the options once, for all the calls that are to have them."""
-        defaults = self.definition.defaults
-        about_key = {name: defaults[name] for name in defaults.keys() & ABOUT_KEY - given.keys()}
-        if "key" not in given:
-            defaults = {name: defaults[name] for name in defaults.keys() - ABOUT_KEY}
-        self._given, options = given, as_stored(overlaid(defaults, given))
-        self._queue: str | None = options.pop("queue", self.definition.queue)
-        self._options = RunOptions(options, {} if "key" in given else about_key)
-        of_root = {name: options[name] for name in options.keys() - OF_ENQUEUE}
-        asks_for_a_run = given.keys() - _OF_JOB - OF_ENQUEUE - {"queue"}
-        self._own = of_root if asks_for_a_run else {name: given[name] for name in given.keys() & _OF_JOB}
-        self._as_root = {name: of_root[name] for name in of_root.keys() - self._own.keys()}
+    def _use(self, given: dict[str, Any]) -> None:
+        self._given = given
+        self._options = SortedOptions(self.definition.queue, as_stored(self.definition.defaults), as_stored(given))
 
     @property
     def payload_id(self) -> str:
@@ -92,10 +80,9 @@ class Task(Generic[P, Returned_co, Result_co]):
 
     def job(self, /, *args: Any, **kwargs: Any) -> TaskJob[Result_co]:
         """Return a call as a job. A job among the arguments, alone or in a list, runs first and becomes its result."""
-        definition, own = self.definition, self._own
+        definition = self.definition
         values = definition.parameters.bind(args, kwargs)
-        if "group" not in own and (group := definition.group_of(values)) is not None:
-            own = own | {"group": group}
+        group = None if "group" in self._given else definition.group_of(values)
         jobs: list[Job[Any]] = []
         for value in values.values():
             if isinstance(value, _MAY_HOLD_JOBS):
@@ -104,8 +91,7 @@ class Task(Generic[P, Returned_co, Result_co]):
                     values[LINKS] = Links(places, len(jobs))
                 break
         cls, handler = definition.parts
-        payload = new_payload(cls, values, True)
-        job: TaskJob[Result_co] = TaskJob(payload, handler, self._queue, own, self._as_root, self._options)
+        job: TaskJob[Result_co] = TaskJob(new_payload(cls, values, True), handler, self._options, group)
         return job.after(*jobs) if jobs else job
 
     def handle(self, run_id: str) -> Handle[Result_co]:

@@ -13,7 +13,7 @@ from tplqueue._client.info import CursorMove
 from tplqueue._client.store import Store
 from tplqueue._dispatch.deadlock import running_job
 from tplqueue._frontend.token import CancelToken, check_token
-from tplqueue._graph.data import root_of
+from tplqueue._graph.data import RootableJob, root_of
 from tplqueue._graph.expand import check_inner_root
 from tplqueue._graph.follow_up import follow_up_of
 from tplqueue._graph.identity import OWNERSHIP
@@ -95,8 +95,10 @@ def prepare(
         raise ValueError(f"if_exists must be 'return', 'raise' or 'replace', not {if_exists!r}")
     overrides, seen = checked(options, root=True) | store.forced if options else store.forced, set()
     with Submission([]) as submission:
-        for root in map(root_of, roots):
-            submission.graphs.append(graph := Graph(root))
+        for given in roots:
+            if isinstance(given, RootableJob):
+                given.check_enqueue(if_exists, only_inserts)
+            submission.graphs.append(graph := Graph(root := root_of(given)))
             if root not in seen:
                 seen.add(root)
                 run_options = merged(root.options, overrides) if root.options or overrides else {}

@@ -83,8 +83,16 @@ class RootableJob(DataJobRoot[T_co]):
         """The lane that it has as a root, if any."""
         return super().lane or (self._as_root or {}).get("lane")
 
+    def check_enqueue(self, if_exists: str, has_connection: bool) -> None:
+        """Raise if it must not be stored by such an enqueue. This is for a subclass to override."""
 
-_defaults_of = operator.attrgetter("_as_root")
+
+_as_root_of = operator.attrgetter("_as_root")
+
+
+def defaults_of(job: object) -> dict[str, Any]:
+    """Return the options that a job takes when it becomes a root."""
+    return checked(given, root=True) if isinstance(job, RootableJob) and (given := _as_root_of(job)) else {}
 
 
 def _data_node(payload: object, handler: Callable[..., Any] | None, options: Mapping[str, Any], root: bool) -> Node:
@@ -104,8 +112,8 @@ def root_of(item: object) -> Node:
         if not (node := node_of(item)).is_root:
             if node.status is not NEW:
                 raise GraphError(f"job {node.name!r} is already part of another job's graph; build a new one")
-            if defaults := _defaults_of(item):
-                node.options = checked(defaults, root=True) | node.options
+            if defaults := defaults_of(item):
+                node.options = defaults | node.options
             node.is_root = True
         return node
     if isinstance(item, Job):

@@ -5,7 +5,7 @@ import functools
 import inspect
 from typing import Any
 
-from tplqueue._graph.data import root_of
+from tplqueue._graph.data import defaults_of, root_of
 from tplqueue._graph.expand import expand
 from tplqueue._graph.job import Job, node_of
 from tplqueue._graph.node import Node, ResultsOf
@@ -33,6 +33,7 @@ def follow_up_of(given: object) -> Node:
         copy = copies[node] = Node(node.fn, tuple(map(copied, node.args)), node.options, node is top, node.is_data)
         for dependency, job in node.dependencies.items():
             copy.depend_on({copies[dependency]: job}, dependency in node.tolerated)
+    copies[top].options = {name: value for name, value in defaults_of(given).items() if name != "expires"} | top.options
     return copies[top]
 
 

@@ -27,7 +27,7 @@ from shop.framework import backend, exceptions, task
 from shop.models import Note, notes
 from tests.adapters.django_backend.support import python
 from tests.system.fleet import wait_until
-from tplqueue import Client, DuplicateKey, JobCancelled
+from tplqueue import Client, DuplicateKey, JobCancelled, JobStatus
 from tplqueue_adapters.django import using
 from tplqueue_adapters.django._outbox import Outbox
 from tplqueue_adapters.django.models import OutboxRun
@@ -156,6 +156,56 @@ def transactions():
     assert notes() == ["first", "second", "by hand"]
 
 
+def a_wake_comes_after_the_commit():
+    handle = tasks.approve.enqueue()
+    wait_until(lambda: handle.info().counts[JobStatus.SNOOZED])
+    with transaction.atomic():
+        Note.objects.create(text="approved")
+        assert handle.wake()
+        (waiting,) = backend.client().jobs(handle.id)
+        assert (waiting.status, waiting.snoozes) == (JobStatus.SNOOZED, 1)
+        of_another_queue = tasks.read.using(delay=3600).enqueue()
+        backend.client().wake(of_another_queue.id)
+    assert (handle.result(60), backend.client().result(of_another_queue.id, 60)) == (None, ["approved"])
+
+
+def a_pending_key_is_taken_at_once_outside_a_transaction():
+    pending = tasks.count.using(key="k", key_until="started", delay=3600)
+    assert pending.enqueue().id == pending.enqueue().id
+    with pytest.raises(DuplicateKey):
+        pending.using(if_exists="raise").enqueue()
+
+
+def a_follow_up_has_the_queue_and_options_of_its_task():
+    mail = backend.client("mail")
+    assert mail.result(tasks.alert.using(headers={"b": "2"}).enqueue().id, 60) == {"a": "1", "b": "2"}
+    tasks.unstorable.using(on_failure=tasks.alert).enqueue()
+
+    def alerts():
+        return [mail.info(run.id) for run in mail.runs("succeeded") if run.name == "shop.tasks.alert"]
+
+    wait_until(lambda: len(alerts()) == 2)
+    assert [(run.lane, run.priority) for run in alerts()] == [("alerts", 4)] * 2
+
+
+def a_task_that_is_cancelled_as_it_runs_has_finished():
+    result = tasks.wait_for_ever.enqueue()
+    wait_until(lambda: len(signals_of(result)) == 2)
+    backend.client().cancel(result.id)
+    wait_until(lambda: fresh(result).is_finished)
+    assert signals_of(result)[2].startswith("finished FAILED")
+
+
+def beside_a_worker():
+    with running("manage.py", "tplqueue", "worker", "--grace=0"):
+        handed_back = tasks.wait_for_ever.enqueue()
+        a_wake_comes_after_the_commit()
+        a_pending_key_is_taken_at_once_outside_a_transaction()
+        a_follow_up_has_the_queue_and_options_of_its_task()
+        a_task_that_is_cancelled_as_it_runs_has_finished()
+    assert (fresh(handed_back).status, signals_of(handed_back)[1:]) == ("READY", ["started RUNNING None"])
+
+
 def die_after_a_commit():
     with transaction.atomic():
         transaction.on_commit(lambda: os.kill(os.getpid(), signal.SIGKILL))
@@ -211,6 +261,14 @@ def forwarding_twice():
     OutboxRun.objects.bulk_create(rows)  # as if their forwarder had died before it deleted them
     forward()
     assert (stored(), OutboxRun.objects.count()) == (0, 0)
+
+    debounced = tasks.write.using(key="page", if_exists="replace")
+    transaction.set_autocommit(False)
+    debounced.enqueue("stale")
+    transaction.commit()
+    transaction.set_autocommit(True)
+    debounced.enqueue("latest")
+    assert OutboxRun.objects.count() == 0  # or the stale one would be stored last, and win
 
 
 def two_databases():
@@ -277,10 +335,14 @@ def mistaken_options():
         (lambda: options(retyr=1), "retry"),
         (lambda: options(lane="a")(tasks.echo), "beneath @task"),
         (lambda: tasks.echo.using(executor=None), "where the task is defined"),
+        (lambda: tasks.echo.using(limits=["api"]), "where the task is defined"),
         (lambda: tasks.echo.using(connection=object()).enqueue(), "Django's connections"),
     ]:
         with pytest.raises(TypeError, match=message):
             mistake()
+    with pytest.raises(ValueError, match="queue 'mial'"):  # which no worker of the project would look at
+        tasks.count.using(queue="mial").enqueue()
+    assert tasks.count.using(queue="mail").enqueue().info().queue == "mail"
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from django.dispatch import receiver
 
 from shop.framework import signals, task
 from shop.models import Note, notes
+from tplqueue import Snooze, current_job
 from tplqueue_adapters.django import options
 from tplqueue_adapters.executors import ProcessPool
 from tplqueue_adapters.retry import LinearBackoff
@@ -71,6 +72,23 @@ def write_after_commit(text):
 @task
 def break_the_transaction():
     Note.objects.create(text=None)
+
+
+@task
+async def wait_for_ever():
+    await asyncio.Event().wait()
+
+
+@task(queue_name="mail", priority=4)
+@options(lane="alerts", headers={"a": "1"})
+def alert():
+    return dict(current_job().headers)
+
+
+@app.task
+def approve() -> None:
+    if "approved" not in notes():
+        raise Snooze(3600)
 
 
 @app.task

@@ -9,7 +9,6 @@ from django.db import connections
 
 from tplqueue_adapters.cli._app import app
 from tplqueue_adapters.cli._host import Host
-from tplqueue_adapters.django._compat import task_backends
 from tplqueue_adapters.django._databases import in_tests
 from tplqueue_adapters.django._discovery import defined, find_tasks, task_modules
 from tplqueue_adapters.django._project import Project, projects
@@ -50,4 +49,4 @@ class Command(BaseCommand):
 def _queues(project: Project) -> tuple[str, ...]:
     used = {calls.task.queue_name for calls in CALLS.values() if calls.task.backend == project.alias}
     used |= {queue for each in defined(App) if each.cache is None for queue in each.queues}
-    return tuple(sorted({*task_backends[project.alias].queues, *project.config["queues"], *used})) or ("default",)
+    return tuple(sorted({*project.queues, *project.config["queues"], *used})) or ("default",)
