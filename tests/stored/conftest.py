@@ -3,9 +3,12 @@ import functools
 
 import pytest
 
-from tests.core.helpers import Recorder
+from tests.core.helpers import PATIENCE, Recorder
 from tests.stored.helpers import App, Troubled, worker_on
 from tplqueue import Client, Kernel, ParallelQueue
+
+PULSE = 2 * PATIENCE
+"""Longer than a test waits, so that a missed wake-up shows."""
 
 
 @pytest.fixture
@@ -58,7 +61,7 @@ def queues(request, tmp_path):
     )
 
     @contextlib.asynccontextmanager
-    async def make(*handlers, names=("default",), slots=4, config=None, retry=None):
+    async def make(*handlers, names=("default",), slots=4, config=None, retry=None, pulse=PULSE):
         kernel = Kernel(handlers, config=config)
         async with contextlib.AsyncExitStack() as stack:
             made = []
@@ -67,7 +70,7 @@ def queues(request, tmp_path):
                     queue = ParallelQueue(name, slots, kernel=kernel, paused=True, retry=retry)
                 else:
                     queue = worker_on(
-                        url, *handlers, name=name, slots=slots, config=config, paused=True, retry=retry, pulse=5
+                        url, *handlers, name=name, slots=slots, config=config, paused=True, retry=retry, pulse=pulse
                     )
                 made.append(await stack.enter_async_context(queue))
                 stack.push_async_callback(queue.aclose, 0)

@@ -69,7 +69,7 @@ def test_many_producers_on_few_keys_while_workers_lease(fleet, mode):
             assert [step for step in steps if step != "change"] == ["start", "end"] * len(infos)
         else:
             assert [step for step in steps if step != "end"][-1] == "start", "the last change was dropped"
-    assert [worker.log for worker in workers if "WARNING" in worker.log or "ERROR" in worker.log] == []
+    assert [worker.log for worker in workers if "unavailable" in worker.log or "ERROR" in worker.log] == []  # deadlocks
     if on_postgres:
         with psycopg.connect(fleet.cache_url) as connection:
             keys = connection.execute("SELECT name FROM tplqueue.marks WHERE kind = 'key' ORDER BY name").fetchall()

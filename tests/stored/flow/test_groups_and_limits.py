@@ -9,7 +9,7 @@ from typing import ClassVar
 import attrs
 import pytest
 
-from tests.core.helpers import BoomError, Gate, Tries
+from tests.core.helpers import PATIENCE, BoomError, Gate, Tries
 from tests.stored.helpers import Step, ended, eventually
 from tplqueue import Concurrency, DataJob, DataJobRoot, Rate, current_job, handler
 
@@ -54,7 +54,7 @@ def probe():
 async def drain(*queues):
     for queue in queues:
         queue.resume()
-    async with asyncio.timeout(4):
+    async with asyncio.timeout(PATIENCE):
         for queue in queues:
             await queue.join()
 
@@ -94,11 +94,18 @@ async def test_a_runs_jobs_and_fan_outs_inherit_its_group_unless_they_have_their
 
 async def test_a_name_is_shared_by_handlers_and_queues_and_none_is_starved(queues, probe):
     handlers = [probe.handler(kind, 0.005, limits=[Concurrency("db", 2)]) for kind in (Step, Other)]
-    async with queues(*handlers, names=("first", "second")) as (first, second):
+    probe.gates["a"] = gate = Gate()
+    async with queues(*handlers, Probe().handler(Both), names=("first", "second")) as (first, second):
         await first.enqueue_many([Step("a")] * 30 + [Other("b")] * 5)
-        await second.enqueue_many([Step("c")] * 5)
+        first.resume()
+        await eventually(lambda: gate.calls == 2)
+        *_, unlimited = await second.enqueue_many([Step("c")] * 5 + [Both("-")])
+        second.resume()
+        await ended(unlimited)  # so the second queue has asked for a permit
+        del probe.gates["a"]
+        gate.open()
         await drain(first, second)
-    assert (probe.most["all"], len(probe.started), probe.started[-1] != "c") == (2, 40, True)
+    assert (probe.most["all"], len(probe.started), probe.started.index("c") < 30) == (2, 40, True)
 
 
 async def test_a_job_that_waits_for_a_limit_holds_no_slot_and_others_go_past(queues, probe):
@@ -110,7 +117,7 @@ async def test_a_job_that_waits_for_a_limit_holds_no_slot_and_others_go_past(que
         queue.resume()
         await gate.reached()
         for _ in range(3):
-            await asyncio.wait_for(ended(await queue.enqueue(Other("past"))), 4)
+            await ended(await queue.enqueue(Other("past")))
         gate.open()
         await drain(queue)
     assert probe.started[:4] == ["a", "past", "past", "past"]
@@ -137,9 +144,11 @@ async def test_permits_go_to_the_groups_in_turn(queues, probe):
 async def test_a_rate_spreads_starts_and_retries_alike(queues, probe):
     async with queues(probe.handler(limits=[Rate("api", 25)]), retry=Tries(3, immediate=True)) as (queue,):
         await queue.enqueue_many([Step("a", fails=2)] * 4)
+        began = time.monotonic()
         await drain(queue)
     assert len(probe.times) == 12
-    assert all(later - earlier > 0.04 * 4 - 0.05 for earlier, later in zip(probe.times, probe.times[4:], strict=False))
+    # A busy machine can make a start late, which shortens the gap after it, so count from the beginning.
+    assert all(at - began >= (count - 1) / 25 for count, at in enumerate(probe.times))
 
 
 async def test_a_burst_starts_at_once_and_each_group_has_its_own(queues, probe):

@@ -71,7 +71,7 @@ async def test_limits_hold_and_no_permit_is_lost_through_failures_retries_lanes_
     witness = Witness(random.Random(seed))
     limits = {Step: [shared], Other: [each_group], Both: [shared, each_group, RATE]}
     handlers = [witness.handler(*item) for item in limits.items()]
-    async with queues(*handlers, names=names, slots=10, retry=Tries(ATTEMPTS, immediate=True)) as opened:
+    async with queues(*handlers, names=names, slots=10, retry=Tries(ATTEMPTS, immediate=True), pulse=5) as opened:
         made = [random_run(chance, number) for number in range(30)]
         runs = [await chance.choice(opened).enqueue(root) for root, _ in made]
         began = time.monotonic()

@@ -14,8 +14,19 @@ BRIEF = 0.1
 
 
 async def has_expired(run):
-    error = await asyncio.wait_for(ended(run), 4)  # within the pulse
+    error = await ended(run)
     return isinstance(error, JobCancelled) and error.reason == "expired" and "expired" in str(error)
+
+
+async def started_in_time(enqueue, app):
+    """Return a run that started before its `expires`, once that has passed. A busy machine needs a longer one."""
+    for expires in (2 * BRIEF, 1, 5):
+        run = await enqueue(expires)
+        await eventually(lambda run=run: app.calls or run.status.finished)
+        if app.calls:
+            await asyncio.sleep(expires)
+            return run
+    raise AssertionError("no run started in time")
 
 
 async def test_a_run_expires_behind_a_lane_which_goes_on(any_queue, app):
@@ -72,7 +83,11 @@ async def test_a_run_that_is_handed_back_before_it_begins_can_still_expire(line,
 
 
 async def test_a_run_has_started_for_good_once_any_job_has(any_queue, app):
-    run = await any_queue.enqueue(root("a").after(job("b", fails=1, retry=tries(2, 1))), expires=0.9)
+    def enqueue(expires):
+        return any_queue.enqueue(root("a").after(job("b", fails=1, retry=tries(2, 100))), expires=expires)
+
+    run = await started_in_time(enqueue, app)
+    run.wake()
     assert await ended(run) == "a(b)"
 
 
@@ -97,9 +112,8 @@ async def test_a_client_reads_the_reason(queue, client):
 
 async def test_retrying_a_dead_letter_ignores_its_expiry(queue, client, app):
     app.broken.add("a")
-    run = await queue.enqueue(Step("a"), expires=1)
+    run = await started_in_time(lambda expires: queue.enqueue(Step("a"), expires=expires), app)
     assert isinstance(await ended(run), JobFailed)
-    await eventually(lambda: datetime.now(UTC) - client.info(run.id).enqueued_at > timedelta(seconds=1))
     app.broken.clear()
     client.retry(run.id)
     await eventually(lambda: client.info(run.id).status.finished)

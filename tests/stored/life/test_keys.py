@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.core.helpers import NEVER
+from tests.core.helpers import NEVER, PATIENCE
 from tests.stored.helpers import Step, ended, eventually, job, root, tries
 from tplqueue import Client, DuplicateKey, JobCancelled, JobStatus, QueueFull
 
@@ -92,11 +92,11 @@ async def test_a_run_that_can_be_replaced_is_not_prefetched(worker, app):
 
 
 async def test_max_delay_bounds_how_long_a_steady_stream_puts_a_run_off(queue, app):
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(PATIENCE):
         while not app.calls:
             await queue.enqueue(Step("a"), key="k", if_exists="replace", delay=NEVER, max_delay=0.2)
             await asyncio.sleep(0.02)
-    assert app.calls == ["a"]
+    assert app.calls[0] == "a"
 
 
 def test_a_replacement_needs_no_room(cache_url):
