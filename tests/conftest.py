@@ -1,7 +1,13 @@
 import contextlib
 import os
+import signal
 
 import pytest
+
+
+def pytest_configure():
+    """A shell starts a background command with SIGINT ignored, which tests and their processes would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

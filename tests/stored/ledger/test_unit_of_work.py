@@ -1,5 +1,6 @@
 """The success of a run of one job is recorded without reading its row, and that must change nothing."""
 
+import math
 import random
 import threading
 
@@ -10,6 +11,7 @@ from tests.core.helpers import PATIENCE
 from tests.stored.helpers import Step
 from tplqueue import Client, DataJobRoot, Kernel
 from tplqueue._ledger.reports import Report, ReportKind
+from tplqueue._ledger.selection import Demand
 from tplqueue._ledger.transitions import Ledger
 from tplqueue._worker.transaction import Request, transact
 from tplqueue.contracts import Conflict, Stage
@@ -103,3 +105,14 @@ def test_a_reclaim_that_commits_while_an_optimistic_save_waits_for_its_lock_stan
         (stored,) = transaction.get([(row.run_id, 0)], lock=False)
     cache.close()
     assert (overtaken.is_set(), stored.stage, stored.token) == (True, Stage.LEASED, "theirs")
+
+
+@pytest.mark.parametrize("in_lanes", [False, True], ids=["nothing follows", "a lane moves on"])
+def test_an_outcome_waits_for_a_look_at_a_drained_queue_only_if_it_makes_a_job_ready(cache, in_lanes):
+    (row,) = leased(cache, 1, in_lanes=in_lanes)
+    Client(cache).enqueue(Step("unannounced"))
+    demand = Demand(most=8, payload_ids={(): [Step.payload_id]}, expects_none=True)
+    request = Request("default", [Report(row, ReportKind.SUCCEEDED, 1, None)], demand=demand, token="next", lease=30)
+    with cache.transaction() as transaction:
+        selection = transact(transaction, request).selection
+    assert (len(selection.rows), selection.retry_at) == ((2, math.inf) if in_lanes else (0, -math.inf))

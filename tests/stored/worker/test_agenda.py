@@ -9,17 +9,18 @@ from tplqueue._worker.agenda import AT_ONCE, Agenda, Load, Plan
 from tplqueue._worker.options import WorkerOptions
 
 OPTIONS = WorkerOptions(lease=40, pulse=2, keep_finished=None)
+TIMERS = Plan(timers=True, takeovers=True)
 RESTED = Agenda(timers=101, lease=102, check=103, progress=104, renew=105, checked_at=100)
 
 
 @pytest.mark.parametrize(
     ("agenda", "load", "now", "plan"),
     [
-        pytest.param(Agenda(), Load(wanted=8), 100, Plan(timers=True, lease=8), id="a new worker looks at once"),
+        pytest.param(Agenda(), Load(wanted=8), 100, attrs.evolve(TIMERS, lease=8), id="a new worker looks at once"),
         pytest.param(RESTED, Load(wanted=8), 100, Plan(), id="nothing is due"),
-        pytest.param(RESTED, Load(wanted=8), 101, Plan(timers=True, lease=8), id="timers may make jobs ready"),
+        pytest.param(RESTED, Load(wanted=8), 101, attrs.evolve(TIMERS, lease=8), id="timers may make jobs ready"),
         pytest.param(RESTED, Load(wanted=1, has_news=True), 100, Plan(lease=1), id="so may an outcome"),
-        pytest.param(RESTED, Load(), 102, Plan(timers=True), id="no room, so no lease"),
+        pytest.param(RESTED, Load(), 102, TIMERS, id="no room, so no lease"),
         pytest.param(Agenda(), Load(active=False, wanted=8), 100, Plan(), id="a paused worker takes nothing on"),
         pytest.param(RESTED, Load(active=False, held=1), 105, Plan(renew=True, check=True), id="but keeps what it has"),
         pytest.param(RESTED, Load(held=1, must_renew=True), 100, Plan(renew=True), id="a retry is recorded at once"),
@@ -33,7 +34,7 @@ RESTED = Agenda(timers=101, lease=102, check=103, progress=104, renew=105, check
         ),
         pytest.param(RESTED.after_hint(100), Load(held=1, wanted=1), 100, Plan(timers=True, lease=1), id="a hint"),
         pytest.param(RESTED.after_hint(100), Load(held=1), 100.05, Plan(timers=True, check=True), id="and its check"),
-        pytest.param(RESTED.after_trouble(), Load(held=1), 100, Plan(timers=True, renew=True), id="after an outage"),
+        pytest.param(RESTED.after_trouble(), Load(held=1), 100, attrs.evolve(TIMERS, renew=True), id="after an outage"),
     ],
 )
 def test_the_plan(agenda, load, now, plan):
@@ -58,8 +59,11 @@ def test_nothing_is_planned_before_the_next_due_time_and_something_is_then(load,
 @pytest.mark.parametrize(
     ("before", "plan", "granted", "next_timer", "changes"),
     [
-        pytest.param(RESTED, Plan(timers=True), 0, math.inf, {"timers": 202}, id="timers come back in a pulse"),
-        pytest.param(RESTED, Plan(timers=True), 0, 200.5, {"timers": 200.5}, id="or when a row is due"),
+        pytest.param(RESTED, TIMERS, 0, math.inf, {"timers": 202}, id="timers come back in a pulse"),
+        pytest.param(RESTED, TIMERS, 0, 200.5, {"timers": 200.5}, id="or when a row is due"),
+        pytest.param(
+            RESTED.after_hint(200), Plan(timers=True), 0, math.inf, {"has_hint": False}, id="hints put off no takeover"
+        ),
         pytest.param(RESTED, Plan(renew=True), 0, math.inf, {"renew": 210}, id="four renewals a lease"),
         pytest.param(RESTED, Plan(progress=True), 0, math.inf, {"progress": 201}, id="progress once a second"),
         pytest.param(RESTED, Plan(check=True), 0, math.inf, {"check": 202, "checked_at": 200}, id="a check a pulse"),

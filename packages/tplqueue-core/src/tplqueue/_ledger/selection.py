@@ -34,6 +34,8 @@ class Demand:
     grouped: bool = True
     limits_rest: bool = False
     """Whether no job under a limit could start at the last look, and the worker knows of no change since."""
+    expects_none: bool = False
+    """Whether the last look left no job, and the worker knows of no change since."""
     suspects: bool = True
     lead: float = 0.0
     window: float = 0.0
@@ -47,6 +49,8 @@ class Selection:
     """By job id, the cache's time at which a job under a rate is to start."""
     turns: Turns = attrs.field(factory=dict)
     saw_groups: bool = False
+    left_none: bool = False
+    """Whether it has taken every job that it saw, and had room for more."""
     has_expired: bool = False
     """Whether it passed over a job whose run the timers have yet to expire."""
     retry_at: float = math.inf
@@ -69,6 +73,10 @@ class _Line:
 
 def select(ledger: Ledger, demand: Demand) -> Selection:
     """Choose jobs, after `settle`. Their limits are locked now, after every row that the transaction waits for."""
+    freed = {name for row in ledger.let_go if row.permits for name in permits_of(row)}
+    if demand.expects_none and ledger.let_go and not (ledger.readied or freed):
+        # Outcomes do not wait for a look that will hardly find anything. It follows their commit.
+        return Selection(turns=demand.turns, retry_at=-math.inf)
     transaction = ledger.transaction
     grouped = demand.grouped or any(row.group for row in ledger.readied)
     finder = Finder(transaction, ledger.queue, demand.turns, grouped, demand.suspects, ledger.rows)
@@ -82,7 +90,6 @@ def select(ledger: Ledger, demand: Demand) -> Selection:
         selection.rested = demand.limits_rest and len(rows) >= demand.most and set(limited_ids).isdisjoint(changed)
         if selection.rested or not attrs.evolve(finder, floors={}).find(limited_ids, 1, lock=False):
             limited = {}
-    freed = {name for row in ledger.let_go if row.permits for name in permits_of(row)}
     if names := sorted(freed.union(limit.name for limits in limited for limit in limits)):
         transaction.lock_limits(names)
         selector = _Limits(LimitState(transaction, names), demand, selection)
@@ -91,6 +98,7 @@ def select(ledger: Ledger, demand: Demand) -> Selection:
     lines = {line: _unexpired(found, transaction, selection) for line, found in lines.items()}
     if selector is None and not finder.saw_groups:
         _take_plain(rows, demand, selection)
+        selection.left_none = len(selection.rows) == len(rows) < demand.most
     else:
         _take_in_turns(finder, rows, lines, selector, demand, selection)
     selection.saw_groups = finder.saw_groups or (selection.rested and demand.grouped)

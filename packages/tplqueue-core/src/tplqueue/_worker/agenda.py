@@ -36,6 +36,8 @@ class Plan:
     """What one transaction is to do, besides recording the news."""
 
     timers: bool = False
+    takeovers: bool = False
+    """Whether the timers include those of leases. A hint is never about them."""
     renew: bool = False
     progress: bool = False
     check: bool = False
@@ -48,6 +50,8 @@ class Agenda:
 
     timers: float = AT_ONCE
     """Acting on delays, arrivals in lanes, and other workers' leases."""
+    has_hint: bool = False
+    """Whether a hint has come since the timers were last looked at."""
     lease: float = AT_ONCE
     renew: float = AT_ONCE
     progress: float = AT_ONCE
@@ -58,19 +62,20 @@ class Agenda:
     owes_second_look: bool = False
 
     def plan(self, load: Load, now: float) -> Plan:
-        timers = (load.active or load.keeps_time) and now >= self.timers
+        timers = (load.active or load.keeps_time) and (self.has_hint or now >= self.timers)
         progress = load.held > 0 and load.has_progress and now >= self.progress
         renew = load.held > 0 and (now >= self.renew or progress or load.must_renew)
         # Whatever else the transaction does may make jobs ready.
         look = load.active and (load.has_news or renew or timers or now >= self.lease)
         check = load.held > 0 and now >= self.check
-        return Plan(timers=timers, renew=renew, progress=progress, check=check, lease=load.wanted if look else 0)
+        takeovers, lease = timers and now >= self.timers, load.wanted if look else 0
+        return Plan(timers=timers, takeovers=takeovers, renew=renew, progress=progress, check=check, lease=lease)
 
     def next_due(self, load: Load) -> float:
         """Return when `plan` will next have something to do, unless the load changes first."""
-        times = (
-            [self.timers, self.lease if load.wanted else math.inf] if load.active else [self.timers] * load.keeps_time
-        )
+        times = [AT_ONCE if self.has_hint else self.timers] if load.active or load.keeps_time else []
+        if load.active and load.wanted:
+            times.append(self.lease)
         if load.held:
             times += [self.renew, self.check, self.progress if load.has_progress else math.inf]
         return AT_ONCE if load.must_renew and load.held else min(times, default=math.inf)
@@ -78,7 +83,7 @@ class Agenda:
     def after_hint(self, now: float) -> "Agenda":
         """Note that the cache may have changed."""
         check = min(self.check, self.checked_at + CHECK_INTERVAL)
-        return attrs.evolve(self, timers=AT_ONCE, lease=AT_ONCE, check=check, hinted_at=now, owes_second_look=True)
+        return attrs.evolve(self, has_hint=True, lease=AT_ONCE, check=check, hinted_at=now, owes_second_look=True)
 
     def lease_by(self, when: float) -> "Agenda":
         """Note that a limit may let a job through at that time."""
@@ -93,7 +98,8 @@ class Agenda:
     ) -> "Agenda":
         """Note that the plan made at `now` was carried out. `next_timer` is when a row that it saw is due."""
         changes: dict[str, float | bool] = {
-            "timers": min(now + options.pulse if plan.timers else self.timers, next_timer)
+            "timers": min(now + options.pulse if plan.takeovers else self.timers, next_timer),
+            "has_hint": self.has_hint and not plan.timers,
         }
         if plan.renew or not load.held:
             changes["renew"] = now + options.lease / _RENEWALS_A_LEASE

@@ -82,7 +82,7 @@ class Poller:
         self._watchdog = Watchdog(dispatcher)
         self._heartbeat = Heartbeat(store, source, dispatcher.slots, options)
         self._doubt: tuple[_Cycle, Response] | None = None  # its commit raised, and may have gone through
-        self._hinted = False
+        self._hinted = self._left_none = False
         self._turns: Turns = {}
         self._groups_may_wait = True  # they are looked for with the timers, and for as long as any are found
         self._limits_rest_until = -math.inf
@@ -194,6 +194,7 @@ class Poller:
             holdings.cancels,
             holdings.wakes,
             timers=plan.timers,
+            takeovers=plan.takeovers,
             pauses=self._source.intake.pauses,
         )
         if plan.check:
@@ -209,6 +210,7 @@ class Poller:
                 turns=self._turns,
                 grouped=self._groups_may_wait,
                 limits_rest=now < self._limits_rest_until,
+                expects_none=self._left_none and not plan.timers,
                 suspects=holdings.quarantine.takes_suspects(bool(holdings.held), now),
                 lead=commit / 2,
                 window=max(_RESERVE_AHEAD, 2 * commit),
@@ -280,6 +282,7 @@ class Poller:
         intake.pauses = response.pauses
         if cycle.plan.lease:
             self._turns, self._groups_may_wait = selection.turns, selection.saw_groups
+            self._left_none = selection.left_none
             if not selection.rested:
                 self._limits_rest_until = selection.rest_until + response.clock_offset
         self._loader.read_ahead(granted, response.ledger, self._source.buffer)

@@ -18,6 +18,7 @@ from tplqueue.contracts.cache import Transaction
 from tplqueue.contracts.rows import JobKey, JobRow, Stage
 
 _MOST_TIMERS = 500
+_TIMED_BUT_NOT_HELD = [stage for stage in TIMED_STAGES if stage not in HELD_STAGES]
 _NO_DEMAND, _NO_PAUSES = Demand(), Pauses()
 _ENDINGS = (ReportKind.SUCCEEDED, ReportKind.FAILED)
 _likeness = operator.attrgetter(
@@ -36,6 +37,8 @@ class Request:
     checks: Sequence[JobRow] = ()
     """Leases to look at, in case they are lost or their runs cancelled."""
     timers: bool = False
+    takeovers: bool = True
+    """Whether the timers include those of leases."""
     demand: Demand = _NO_DEMAND
     pauses: Pauses = _NO_PAUSES
     """As last read. They are read again with the timers."""
@@ -64,7 +67,7 @@ def transact(transaction: Transaction, request: Request) -> Response:
     """Do all that a request asks for."""
     ledger, reports = Ledger(transaction, request.queue), request.reports
     response = Response(ledger, read_pauses(transaction, request.queue) if request.timers else request.pauses)
-    due = _find_due(transaction, request.queue, response) if request.timers else []
+    due = _find_due(transaction, request, response) if request.timers else []
     asked = [(run_id, 0) for run_id in (*request.cancels, *request.wakes)]
     roots = transaction.get(asked, lock=False) if asked else []
     if concerned := [*(report.row for report in reports), *due, *concerned_by(ledger, due), *roots]:
@@ -142,10 +145,10 @@ def went_through(transaction: Transaction, response: Response) -> bool:
     return False
 
 
-def _find_due(transaction: Transaction, queue: str, response: Response) -> list[JobRow]:
-    now = transaction.now()
+def _find_due(transaction: Transaction, request: Request, response: Response) -> list[JobRow]:
+    now, queue = transaction.now(), request.queue
     stages = []
-    for row in transaction.timed(queue, TIMED_STAGES, None, 1):
+    for row in transaction.timed(queue, TIMED_STAGES if request.takeovers else _TIMED_BUT_NOT_HELD, None, 1):
         wait = 0.0 if row.stage is Stage.ARRIVED or row.due_at is None else row.due_at - now
         response.next_timer = min(response.next_timer, wait)  # when it is due, look again at once for the next
         if wait <= 0:
