@@ -84,7 +84,7 @@ class Crew:
         deaths = {int(pid): cause for pid, cause in _DIED.findall(worker.log)}
         for pid, cause in deaths.items():
             self._fleet.journal.note("died", "", worker=pid, cause=cause)
-        self.violations += end_orphans(worker.pid, deaths if worker.returncode else None)
+        self.violations += end_orphans(worker.pid)
         for pid in {*pids, *deaths, *worker.worker_pids}:
             self.seat_of[pid] = next(number for number, each in enumerate(self.seats) if each is seat)
             for name in _LOST.findall(worker.log):

@@ -28,8 +28,6 @@ SHORT = 0.005
 AT_ONCE = Concurrency("drill.all", 2)
 IN_A_GROUP = Concurrency("drill.group", 1, per_group=True)
 RATE = Rate("drill.rate", 20)
-STARTED_BY = "DRILL_STARTED_BY"
-"""The environment variable in which a job's subprocess has the id of the job's process."""
 INTERVAL = 0.25
 CLOSED = "closed"
 """The file that ends the schedule, so that the queue can run empty."""
@@ -116,7 +114,7 @@ def follow_up(task: FollowUp) -> None:
 
 
 def _start_subprocess():
-    return subprocess.Popen(["sleep", "600"], env=os.environ | {STARTED_BY: str(os.getpid())})
+    return subprocess.Popen(["sleep", "600"])
 
 
 def _hold_the_gil(seconds):

@@ -5,7 +5,6 @@ import os
 
 import psutil
 
-from tests.drills.jobs import STARTED_BY
 from tests.system.fleet import is_alive, wait_until
 
 _PATIENCE = 20
@@ -19,26 +18,17 @@ def survivors(find, patience=_PATIENCE):
 
 
 def _members(group):
-    """Return the live processes of a group, each with the id of the process whose job started it, or 0."""
-    members = {}
+    members = []
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error, OSError):
-            if os.getpgid(pid) == group and is_alive(pid):
-                members[pid] = int(psutil.Process(pid).environ().get(STARTED_BY, 0))
+        with contextlib.suppress(OSError):
+            members += [pid] if os.getpgid(pid) == group else []
     return members
 
 
-def end_orphans(group, buried=None, patience=_PATIENCE):
-    """Kill what is left in the process group of a supervisor that has ended, and return what should not have been.
-
-    One that was killed could end the subprocesses of jobs only for the processes that it had `buried` by then.
-    """
-
-    def find():
-        return [pid for pid, parent in _members(group).items() if buried is None or not parent or parent in buried]
-
-    orphans = survivors(find, patience)
-    for pid in _members(group):
+def end_orphans(group, patience=_PATIENCE):
+    """Kill what is left in the process group of a supervisor that has ended, and return a violation for each."""
+    orphans = survivors(lambda: _members(group), patience)
+    for pid in orphans:
         with contextlib.suppress(psutil.NoSuchProcess):
             psutil.Process(pid).kill()
     return [f"process {pid} was left behind by the worker {group}" for pid in orphans]

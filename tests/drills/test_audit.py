@@ -1,11 +1,9 @@
 """Each of the drill's checks, on a doctored record that it must reject and on its nearest lawful kin."""
 
-import os
 import random
 import subprocess
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from tests.drills.audit import Audit, audit_schedule, audit_server, audit_sharing
@@ -13,9 +11,9 @@ from tests.drills.audit_life import audit_endings, audit_follow_ups, audit_last_
 from tests.drills.audit_limits import audit_concurrency, audit_permits, audit_rate
 from tests.drills.crew import Crew
 from tests.drills.drill import collect_results
-from tests.drills.jobs import AT_ONCE, RATE, SHORT, SLOTS, STARTED_BY, Task
+from tests.drills.jobs import AT_ONCE, RATE, SHORT, SLOTS, Task
 from tests.drills.orphans import end_orphans, survivors
-from tests.system.fleet import Fleet, wait_until
+from tests.system.fleet import Fleet
 from tests.system.journal import Journal
 from tplqueue import Client
 
@@ -242,14 +240,10 @@ def test_each_death_has_exactly_one_follow_up(deaths, follow_ups):
     assert list(audit_follow_ups({"a": deaths}, ["follow-up/a"] * follow_ups)) == violations
 
 
-@pytest.mark.parametrize(
-    ("started_by", "buried", "is_orphan"), [(0, [], True), (7, None, True), (7, [7], True), (7, [8], False)]
-)
-def test_a_process_left_behind_is_found_and_ended_unless_no_supervisor_could_have(started_by, buried, is_orphan):
-    with subprocess.Popen(["sleep", "60"], env=os.environ | {STARTED_BY: str(started_by)}, process_group=0) as left:
-        wait_until(lambda: STARTED_BY in psutil.Process(left.pid).environ())
+def test_a_process_left_behind_is_found_and_ended():
+    with subprocess.Popen(["sleep", "60"], process_group=0) as left:
         assert survivors(lambda: [left.pid], patience=0) == [left.pid]
-        assert_begin_with(end_orphans(left.pid, buried, patience=0), [f"process {left.pid} was left"] * is_orphan)
+        assert_begin_with(end_orphans(left.pid, patience=0), [f"process {left.pid} was left"])
     assert left.returncode == -9
 
 

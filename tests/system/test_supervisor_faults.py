@@ -60,7 +60,9 @@ def lease_of(fleet, run):
 )
 def test_a_job_that_hangs_is_charged_a_timeout_and_its_neighbour_nothing(fleet, hang):
     neighbour = fleet.client.enqueue(Step("neighbour", "go"))
-    worker = fleet.start(*MODULES, grace=0.2, lease=FOR_EVER)
+    # With the GIL it is only a suspect at first, and runs beside its neighbour again a lease later.
+    runs_twice = hang.what == "hold_the_gil"
+    worker = fleet.start(*MODULES, grace=0.2, lease=1.5 if runs_twice else FOR_EVER)
     wait_until(lambda: starts(fleet, "neighbour"))
     hung = fleet.client.enqueue(hang, timeout=0.3)
     assert "timed out after 0.3 s" in failure_of(fleet, hung)
@@ -68,7 +70,7 @@ def test_a_job_that_hangs_is_charged_a_timeout_and_its_neighbour_nothing(fleet, 
     assert lease_of(fleet, neighbour).losses == 0
     fleet.open_gate("go")
     assert_blameless(fleet, neighbour)
-    assert len(starts(fleet, hang.what)) == 1
+    assert [start.attempt for start in starts(fleet, hang.what)] == [1] * (1 + runs_twice)
 
 
 def test_a_neighbour_whose_time_runs_out_behind_a_blocked_loop_is_not_charged(local):
@@ -106,7 +108,7 @@ def test_hung_jobs_cannot_make_more_than_twice_the_processes_and_one(local):
     status = local.spawn(*COMMAND, "status")
     assert status.exit_status() == 0
     assert "1 job stuck after a timeout or cancel" in status.log
-    assert len(psutil.Process(worker.pid).children()) == 3
+    assert len(psutil.Process(worker.pid).children()) == 3 + 1  # and the guard
 
 
 def test_the_retry_of_a_hung_job_starts_only_once_its_process_has_gone(local):
@@ -188,12 +190,16 @@ def test_processes_carry_on_under_a_stopped_supervisor(local):
 
 
 @on_linux
-def test_kill_9_of_the_command_ends_a_process_that_holds_the_gil(local):
-    local.client.enqueue(Do("hold_the_gil"))
+def test_kill_9_of_the_command_ends_a_process_that_holds_the_gil_and_what_its_jobs_started(local):
+    local.client.enqueue_many([Do("run_a_subprocess"), Do("hold_the_gil", "hold")])
     worker = local.start()
-    (holding,) = wait_until(lambda: local.journal.entries("holding"))
+    (entry,) = wait_until(lambda: local.journal.entries("subprocess"))
+    local.open_gate("hold")
+    wait_until(lambda: local.journal.entries("holding"))
+    family = psutil.Process(worker.pid).children(recursive=True)
+    assert {entry.pid, entry.child} <= {process.pid for process in family}
     worker.kill()
-    wait_until(lambda: not is_alive(holding.pid))
+    wait_until(lambda: not any(is_alive(process.pid) for process in family))
 
 
 def test_a_stop_ends_a_blocked_process_after_the_grace_and_hands_back_its_job(local):
@@ -218,19 +224,15 @@ def test_a_cache_that_only_a_plugin_offers_is_supervised_without_importing_the_p
     wait_until(lambda: scrape(worker)("dead_letters") == 1)
 
 
-def test_when_several_timeouts_pass_under_a_held_gil_only_the_holder_is_charged_in_the_end(fleet):
-    neighbour, hung = fleet.client.enqueue_many([Step("neighbour", "go"), Do("hold_the_gil", "hold")], timeout=2)
-    fleet.start(*MODULES, grace=0, lease=FOR_EVER)
-    wait_until(lambda: len(fleet.journal.entries("start")) == 2)
-    fleet.open_gate("hold")
-    wait_until(lambda: fleet.journal.entries("holding"))
-    (fleet.folder / "hold").unlink()
-    wait_until(lambda: len(starts(fleet, "neighbour")) == 2)
-    fleet.open_gate("go")
-    fleet.client.result(neighbour, PATIENCE)
-    fleet.open_gate("hold")
-    assert "timed out" in failure_of(fleet, hung)
-    assert fleet.client.jobs(neighbour)[0].attempts == 1
+def test_a_job_whose_time_runs_out_while_another_holds_the_gil_is_not_charged(fleet):
+    holder = fleet.client.enqueue(Do("hold_the_gil_once", "hold"))
+    worker = fleet.start(*MODULES, grace=0, lease=FOR_EVER)
+    wait_until(lambda: starts(fleet, "hold_the_gil_once"))
+    innocent = fleet.client.enqueue(Do("wait_for_the_holder"), timeout=2)
+    assert fleet.client.result(innocent, PATIENCE) == worker.worker_pids[1]
+    assert "is to run alone" in worker.log
+    assert_blameless(fleet, innocent)
+    assert_blameless(fleet, holder)
 
 
 def test_a_worker_starts_and_stops_while_its_cache_is_out_of_reach(local):

@@ -72,6 +72,19 @@ def hold_the_gil(_):
     return os.getpid()
 
 
+def hold_the_gil_once(_):
+    if not Journal().entries("holding"):
+        hold_the_gil(None)
+
+
+def wait_for_the_holder(_):
+    """Open the holder's gate, and need the GIL to return."""
+    Path("hold").touch()
+    while not (holders := Journal().entries("holding")) or holders[0].pid == os.getpid():
+        time.sleep(0.01)
+    return os.getpid()
+
+
 def hold_the_write_lock(_):
     cache = SqliteCache.from_url(os.environ["TPLQUEUE_CACHE"])
     cache.open(create=False)

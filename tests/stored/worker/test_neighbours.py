@@ -108,7 +108,7 @@ async def test_a_suspect_beside_a_long_job_is_left_to_an_idle_worker_while_other
     async with worker(lease=5) as busy:
         await long.reached()
         assert await ended(await busy.enqueue(Step("later"))) == "later"
-        assert (gate.calls, "has lost 2 leases" in caplog.text) == (2, True)
+        assert (gate.calls, "is to run alone" in caplog.text) == (2, True)
         gate.open()
         async with worker() as idle:
             assert await ended(await idle.get(suspect)) == "suspect"

@@ -59,7 +59,7 @@ async def test_a_dead_workers_jobs_are_freed_with_the_blame_that_each_has_earned
             await gate.reached()
         cache.cut()
         assert WorkerLeases(client, "another").release("never") == 0
-        assert WorkerLeases(client, dead.id).release("SIGSEGV", running={killer}, timed_out={hung: "too slow"}) == 3
+        assert WorkerLeases(client, dead.id).release("SIGSEGV", lost={killer}, timed_out={hung: "too slow"}) == 3
         assert (client.statistics().workers, client.jobs(healthy)[0].error) == ((), None)
         assert str(client.jobs(killer)[0].error.error) == "ChildProcessError: SIGSEGV"
         dead.pause()
@@ -106,6 +106,18 @@ async def test_a_job_that_has_timed_out_shows_as_stuck_and_is_charged_though_it_
     async with worker(hang) as queue:
         assert "timed out after 0.01 s" in str(await ended(await queue.get(run_id)))
     assert calls == [1]
+
+
+async def test_a_paused_worker_stays_listed_as_paused_but_one_that_only_produces_is_not_listed(worker, client):
+    def listed():
+        return [(each.id, each.paused) for each in client.statistics().workers]
+
+    async with worker(paused=True), worker() as queue:
+        await eventually(lambda: listed() == [(queue.id, False)])
+        queue.pause()
+        await eventually(lambda: listed() == [(queue.id, True)])
+        queue.resume()
+        await eventually(lambda: listed() == [(queue.id, False)])
 
 
 @pytest.mark.parametrize("options", [{"only": ["test.s*"]}, {"skip": ["*orphan*"]}])

@@ -87,7 +87,8 @@ def _print_workers(queue: _Queue, now: datetime) -> None:
         slots = "unlimited slots" if worker.slots is None else counted(worker.slots, "slot")
         seen = f", seen {span(worker.last_seen, now)} ago" if worker.last_seen else ""
         handled = brief(", ".join(worker.payload_ids)) or "nothing"
-        say(f"Worker {worker.pid} on {worker.host}{seen}, {slots}: {handled}", indent=2)
+        paused = ", taking no new jobs" if worker.paused else ""
+        say(f"Worker {worker.pid} on {worker.host}{seen}{paused}, {slots}: {handled}", indent=2)
         if worker.stuck:
             stuck = f"{counted(len(worker.stuck), 'job')} stuck after a timeout or cancel: "
             say(text(stuck, "red"), brief(", ".join(worker.stuck)), indent=4)

@@ -1,11 +1,14 @@
-"""Which of a process's jobs are stuck, and what each is charged when the process ends. Pure functions."""
+"""Which of a process's jobs are stuck, and what each is charged when the process ends."""
 
+import collections
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import attrs
 
+from tplqueue import Client, WorkerLeases
 from tplqueue_adapters.supervisor._table import RunningJob
+
+_MOST_REMEMBERED = 1000
 
 
 @attrs.frozen
@@ -14,15 +17,10 @@ class Overdue:
 
     guilty: Sequence[RunningJob] = ()
     suspects: Sequence[RunningJob] = ()
-    """One of these may be holding up the rest, and nothing shows which."""
+    """Each may be holding up the process, or be held up by any other job in it. Nothing shows which."""
 
     def __iter__(self) -> Iterator[RunningJob]:
         return iter([*self.guilty, *self.suspects])
-
-
-def due_at(job: RunningJob) -> float:
-    """Return when a job was to stop."""
-    return min(job.started_at + job.timeout, job.called_off_at)
 
 
 def find_overdue(jobs: Sequence[RunningJob], now: float, settled: float, *, frozen: bool, blocker: int) -> Overdue:
@@ -30,27 +28,49 @@ def find_overdue(jobs: Sequence[RunningJob], now: float, settled: float, *, froz
 
     If the loop is `frozen`, `blocker` is the place of the job that blocks it, or 0 if that is not known.
     """
-    guilty = [job for job in jobs if due_at(job) < settled]
-    suspects = [job for job in jobs if frozen and settled <= due_at(job) < now and blocker in (0, job.place)]
-    return Overdue([*guilty, *suspects]) if len(suspects) == 1 else Overdue(guilty, suspects)
+    guilty = [job for job in jobs if job.due_at < settled]
+    late = [job for job in jobs if frozen and settled <= job.due_at < now and blocker in (0, job.place)]
+    return Overdue([*guilty, *late]) if blocker or len(jobs) == 1 else Overdue(guilty, late)
 
 
-class _EveryJob(frozenset[str]):
-    def __contains__(self, _: object) -> bool:
-        return True
+@attrs.frozen
+class Charges:
+    """What is held against the jobs of a process that has ended, as `WorkerLeases.release` takes it."""
+
+    lost: set[str] | None
+    timed_out: dict[str, str]
+    suspects: set[str]
+
+    def release(self, worker_id: str, cause: str, client: Client) -> None:
+        WorkerLeases(client, worker_id).release(cause, lost=self.lost, timed_out=self.timed_out, suspects=self.suspects)
 
 
-def charges(jobs: Sequence[RunningJob], overdue: Overdue, *, by_accident: bool) -> dict[str, Any]:
-    """Return the keywords for `WorkerLeases.release`.
+class Blame:
+    """Decides the charges. A job that may only have been held up is charged nothing, and runs alone next."""
 
-    A lost lease costs no attempt, and after two a job runs alone, which shows whether it is the cause.
-    """
-    timed_out = {
-        job.id: f"job {job.name!r} timed out after {job.timeout:g} s, and was ended with its process"
-        for job in overdue.guilty
-        if job.started_at + job.timeout <= job.called_off_at
-    }
-    if by_accident and not jobs:  # it may have died of reading a job's inputs, or of storing its result
-        return {"running": _EveryJob(), "timed_out": {}}
-    lost = {job.id for job in (jobs if by_accident else overdue.suspects)}
-    return {"running": lost - timed_out.keys(), "timed_out": timed_out}
+    def __init__(self) -> None:
+        self._suspects: collections.deque[str] = collections.deque(maxlen=_MOST_REMEMBERED)
+        self._bystanders: collections.deque[str] = collections.deque(maxlen=_MOST_REMEMBERED)
+
+    def charges(self, jobs: Sequence[RunningJob], overdue: Overdue, *, by_accident: bool) -> Charges:
+        guilty, late = [job for job in overdue.guilty if job.times_out], [j for j in overdue.suspects if j.times_out]
+        if len(late) == 1 and late[0].id in self._suspects:
+            # No worker has emptied its slots for it. Waiting for one could have it end its neighbours for ever.
+            guilty, late = [*guilty, *late], []
+        timed_out = {
+            job.id: f"job {job.name!r} timed out after {job.timeout:g} s, and was ended with its process"
+            for job in guilty
+        }
+        others = {job.id for job in jobs} - timed_out.keys()
+        for job_id in timed_out.keys() & self._suspects:  # its next attempt starts afresh
+            self._suspects.remove(job_id)
+        if by_accident:  # with no job running, it may have died of reading a job's inputs, or of storing its result
+            return Charges(others if jobs else None, timed_out, set())
+        return Charges(set(), timed_out, self._suspect({job.id for job in late}, others) if late else set())
+
+    def _suspect(self, late: set[str], running: set[str]) -> set[str]:
+        """A job that is there a second time when others run late may hold the GIL for long, and must get to finish."""
+        suspects = late | running.intersection(self._bystanders)
+        self._suspects.extend(late.difference(self._suspects))
+        self._bystanders.extend(running - suspects)
+        return suspects

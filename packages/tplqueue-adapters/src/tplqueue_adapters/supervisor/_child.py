@@ -13,7 +13,7 @@ import attrs
 import psutil
 
 from tplqueue_adapters.supervisor import _table
-from tplqueue_adapters.supervisor._blame import Overdue, due_at, find_overdue
+from tplqueue_adapters.supervisor._blame import Overdue, find_overdue
 from tplqueue_adapters.supervisor._family import MARK, kill_family
 from tplqueue_adapters.supervisor._messages import Counts, Fault, Order, QueueTerms
 from tplqueue_adapters.supervisor._process import work
@@ -31,9 +31,9 @@ class Child:
     """Starts a process, and reads its state without its help."""
 
     def __init__(
-        self, settings: Settings, environment: Mapping[str, str], add_counts: Callable[[Counts], None]
+        self, settings: Settings, environment: Mapping[str, str], mark: str, add_counts: Callable[[Counts], None]
     ) -> None:
-        self._table, self._mark = _table.new_file(), uuid.uuid4().hex
+        self._table, self._mark = _table.new_file(), mark + uuid.uuid4().hex
         try:
             entry = functools.partial(work, settings, self._table)
             self._popen, self.channel = spawn(entry, {**environment, MARK: self._mark}, [self._table])
@@ -108,7 +108,7 @@ class Child:
     def stuck(self, now: float, *, past_grace: bool = False) -> RunningJob | None:
         """Return a job that has been overdue for a moment, or for its whole grace."""
         for job in self.overdue:
-            if now > due_at(job) + max(STUCK_AFTER, self.queues[job.queue].grace if past_grace else 0):
+            if now > job.due_at + max(STUCK_AFTER, self.queues[job.queue].grace if past_grace else 0):
                 return job
         return None
 

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tplqueue import CacheError, CacheUnavailable
-from tplqueue_adapters.supervisor._blame import charges
+from tplqueue import CacheError, CacheUnavailable, Client, WorkerLeases
+from tplqueue_adapters.supervisor._blame import Blame
 from tplqueue_adapters.supervisor._child import Child
 from tplqueue_adapters.supervisor._messages import QueueTerms
-from tplqueue_adapters.supervisor._store import PluginStore, Store, release, renew
+from tplqueue_adapters.supervisor._store import PluginStore, Store
 
 _LONGEST_GAP = 1.0  # seconds between renewals, which are also how a cancel is noticed
 _RETRY = 0.25
@@ -25,6 +25,7 @@ class Leases:
 
     def __init__(self, store: Store | PluginStore) -> None:
         self.store = store
+        self._blame = Blame()
         self._renewing: dict[str, threading.Thread] = {}
         self._releasing: list[threading.Thread] = []
 
@@ -38,10 +39,8 @@ class Leases:
 
     def _renew(self, child: Child, queue: QueueTerms, gap: float) -> None:
         try:
-            cancelled = self.store.ask(queue.name, functools.partial(renew, queue.worker_id))
-            child.cancels = {
-                job_id: child.cancels.get(job_id, time.monotonic()) for job_id in cancelled
-            } | child.cancels
+            cancelled = self.store.ask(queue.name, functools.partial(_renew_all, queue.worker_id))
+            child.cancels = dict.fromkeys(cancelled, time.monotonic()) | child.cancels
         except CacheError as error:
             log.warning("cannot renew the leases of process %d, in which a job holds the GIL: %s", child.pid, error)
             gap = _LONGEST_GAP
@@ -50,12 +49,12 @@ class Leases:
     def free(self, child: Child, *, by_accident: bool) -> None:
         """Release the leases of a process that has ended."""
         self._releasing = [thread for thread in self._releasing if thread.is_alive()]
-        blame = charges(child.jobs, child.overdue, by_accident=by_accident)
+        charges = self._blame.charges(child.jobs, child.overdue, by_accident=by_accident)
         for queue in child.queues:
-            question = functools.partial(release, queue.worker_id, child.cause_of_death(), blame)
+            question = functools.partial(charges.release, queue.worker_id, child.cause_of_death())
             self._releasing.append(_start(self._release, child.pid, queue, question))
 
-    def _release(self, pid: int, queue: QueueTerms, question: Callable[..., int]) -> None:
+    def _release(self, pid: int, queue: QueueTerms, question: Callable[[Client], None]) -> None:
         give_up_at = time.monotonic() + max(queue.lease, _SHORTEST_TRYING)
         while True:
             try:
@@ -75,6 +74,10 @@ class Leases:
         if any(thread.is_alive() for thread in self._releasing):
             log.warning("the cache does not answer, so the last jobs will be free only when their leases end")
         self.store.close()
+
+
+def _renew_all(worker_id: str, client: Client) -> set[str]:
+    return WorkerLeases(client, worker_id).renew()
 
 
 def _start(target: Callable[..., None], *arguments: Any) -> threading.Thread:

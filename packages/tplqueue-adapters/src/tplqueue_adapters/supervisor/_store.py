@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
-from tplqueue import CacheError, CacheStatistics, CacheUnavailable, Client, Kernel, WorkerLeases
+from tplqueue import CacheError, CacheStatistics, CacheUnavailable, Client, Kernel
 from tplqueue.contracts import Cache
 from tplqueue_adapters.caches import without_migrating
 from tplqueue_adapters.supervisor._channel import Channel
@@ -99,14 +99,6 @@ def open_store(loaded: Loaded, load: Callable[[], Application], environment: Map
     os.environ.update(loaded.libpq_variables)
     url = loaded.cache if loaded.sqlite_file is None else f"sqlite:///{loaded.sqlite_file}"
     return Store(kernel.cache(url), kernel)
-
-
-def renew(worker_id: str, client: Client) -> set[str]:
-    return WorkerLeases(client, worker_id).renew()
-
-
-def release(worker_id: str, cause: str, blame: dict[str, Any], client: Client) -> int:
-    return WorkerLeases(client, worker_id).release(cause, **blame)
 
 
 class QueueReader:

@@ -5,11 +5,12 @@ import os
 import selectors
 import signal
 import time
+import uuid
 
 from tplqueue import TplqueueError
 from tplqueue_adapters._text import printable
 from tplqueue_adapters.supervisor._child import Child
-from tplqueue_adapters.supervisor._family import reap_orphans
+from tplqueue_adapters.supervisor._family import guarding, reap_orphans
 from tplqueue_adapters.supervisor._leases import Leases
 from tplqueue_adapters.supervisor._messages import Counts, Fault, Loaded, Milestone, Order
 from tplqueue_adapters.supervisor._metrics import Metrics
@@ -44,6 +45,7 @@ class Supervisor:
         self._signals = signals
         self._wanted = settings.count_processes()
         self._environment = dict(os.environ)
+        self._mark = uuid.uuid4().hex  # the start of each process's
         self._children: list[Child] = []
         self._leases: Leases | None = None
         self._ever_ready = 0
@@ -54,7 +56,8 @@ class Supervisor:
     def run(self) -> int:
         """Return the command's exit status, or raise the error that ends it."""
         try:
-            self._watch()
+            with guarding(self._mark):
+                self._watch()
         finally:
             for child in list(self._children):
                 child.kill("its worker was ended")
@@ -105,7 +108,7 @@ class Supervisor:
         wanted = self._wanted if self._ever_ready else 1
         while now >= self._next_start and self._has_room() and sum(not c.is_leaving for c in self._children) < wanted:
             try:
-                self._children.append(Child(self._settings, self._environment, self._metrics.adder()))
+                self._children.append(Child(self._settings, self._environment, self._mark, self._metrics.adder()))
             except OSError as error:
                 if not self._ever_ready:
                     raise TplqueueError(f"cannot start a worker process: {error}") from error
@@ -209,5 +212,5 @@ class Supervisor:
 
 
 def _about(job: RunningJob) -> str:
-    why = "was cancelled" if job.called_off_at < job.started_at + job.timeout else f"timed out after {job.timeout:g} s"
+    why = f"timed out after {job.timeout:g} s" if job.times_out else "was cancelled"
     return f"job {job.name!r} ({job.id}), which {why},"

@@ -52,6 +52,16 @@ class RunningJob:
     id: str
     name: str
 
+    @property
+    def due_at(self) -> float:
+        """When it was to stop."""
+        return min(self.started_at + self.timeout, self.called_off_at)
+
+    @property
+    def times_out(self) -> bool:
+        """Whether that is because of its timeout, and not of a cancel."""
+        return self.started_at + self.timeout <= self.called_off_at
+
 
 def new_file() -> int:
     """Return the descriptor of an empty table."""

@@ -192,6 +192,8 @@ class WorkerInfo:
     """The ids of its jobs that have timed out or been cancelled, and have not returned."""
     broken: Mapping[str, str] = attrs.field(factory=dict, hash=False)
     """For each payload id that it has stopped taking, why."""
+    paused: bool = False
+    """Whether it takes no new jobs: it was paused by itself, or is retiring or stopping."""
     last_seen: datetime | None = attrs.field(default=None, eq=False)
     """It reports three times in a lease."""
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
 from tplqueue._client.admin import Admin, store_of
-from tplqueue._ledger.lease_terms import holder_of
+from tplqueue._ledger.lease_terms import SUSPECT_LOSSES, holder_of
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.transitions import HELD_STAGES, Ledger
 from tplqueue.contracts.cache import NO_LIMIT
@@ -40,20 +40,32 @@ class WorkerLeases:
                 self._mark(ledger, ledger.now + max(row.lease or 0 for row in rows))
             return {row.id for row in rows if ledger.rows[row.run_id, 0].cancelled}
 
-    def release(self, cause: str, *, running: Collection[str] = (), timed_out: Mapping[str, str] | None = None) -> int:
+    def release(
+        self,
+        cause: str,
+        *,
+        lost: Collection[str] | None = (),
+        timed_out: Mapping[str, str] | None = None,
+        suspects: Collection[str] = (),
+    ) -> int:
         """Free them at once, now that the worker's process has ended, and return how many there were.
 
-        The jobs whose ids are in `running` count a lost lease, with `cause` on record. Those in `timed_out` are charged
-        a `TimeoutError` with that message. Nothing is held against the others.
+        The jobs whose ids are in `lost`, or all if that is `None`, count a lost lease, with `cause` on record. Those in
+        `timed_out` are charged a `TimeoutError` with that message. Nothing is held against the others, but `suspects`
+        are to run alone next.
         """
         with self._locked() as (ledger, rows):
             for row in rows:
-                if row.id in running:
+                if lost is None or row.id in lost:
                     ledger.reclaim(row, cause)
-                else:
-                    report = Report(row, ReportKind.HANDED_BACK, row.attempts, row.progress)
-                    report.timed_out = (timed_out or {}).get(row.id)
-                    ledger.record(report)
+                    continue
+                report = Report(row, ReportKind.HANDED_BACK, row.attempts, row.progress)
+                report.timed_out = (timed_out or {}).get(row.id)
+                if report.timed_out is not None:
+                    row.losses = 0  # or it would wait for a worker of its own only to have its timeout recorded
+                elif row.id in suspects:
+                    row.losses = max(row.losses, SUSPECT_LOSSES)
+                ledger.record(report)
             self._mark(ledger, None)
             return len(rows)
 

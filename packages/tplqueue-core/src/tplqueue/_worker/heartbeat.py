@@ -30,18 +30,23 @@ class Heartbeat:
         self._options = options
         self._presence = max(options.lease, _SHORTEST_PRESENCE)
 
-    def run(self, now: float, spared: float) -> None:
+    @property
+    def has_begun(self) -> bool:
+        return self.due != AT_ONCE
+
+    def run(self, now: float, spared: float, *, paused: bool = False) -> None:
         """Do one round, and set `due` to the time for the next. Runs that ended since `spared` are kept."""
         self.due = now + min(self._options.pulse, self._presence / 6)
         intake = self._source.intake
         about: dict[str, object] = {"host": socket.gethostname(), "pid": os.getpid(), "slots": self._slots}
         about |= {"payload_ids": sorted(intake.handlers()), "stuck": self._source.stuck(now), "broken": intake.broken}
+        about["paused"] = paused
         announce = now >= self._announce_at or about != self._about
         if not announce and now < self._prune_at:
             return
         with self._store.transaction() as transaction:
             if announce:
-                self._mark(transaction, json.dumps(about | {"last_seen": transaction.now()}))
+                self._mark(transaction, json.dumps(about | {"last_seen": transaction.now()}), takes_jobs=not paused)
             # Last, or two workers whose marks have expired could each sweep the one that the other is about to renew.
             more = prune(transaction, self._store.queue, self._options.keep_finished, spared)
         if announce:
@@ -54,9 +59,9 @@ class Heartbeat:
         """Take the worker off the record, if it is on it."""
         if self._announce_at != AT_ONCE:
             with self._store.cache.transaction() as transaction:
-                self._mark(transaction, None)
+                self._mark(transaction, None, takes_jobs=False)
 
-    def _mark(self, transaction: Transaction, about: str | None) -> None:
+    def _mark(self, transaction: Transaction, about: str | None, *, takes_jobs: bool) -> None:
         queue, worker_id = self._store.queue, self._store.identity.id
         until = transaction.now() + self._presence
         lifetimes: dict[MarkKind, float] = {"worker": until, "seen": until + _TRACE}
@@ -64,5 +69,5 @@ class Heartbeat:
             old = transaction.marks(queue, kind, worker_id).get(worker_id)
             transaction.swap_mark(queue, kind, worker_id, old, about, expires_at)
         if limits := {limit for each in self._source.intake.limits.values() for limit in each}:
-            declare(transaction, worker_id, self._slots, limits if about else (), until)
+            declare(transaction, worker_id, self._slots, limits if takes_jobs else (), until)
             transaction.sweep_marks(ALL_QUEUES, 100)

@@ -131,9 +131,9 @@ class Holdings:
             startable.append(suspect)
         for lease in granted:
             self.held[lease], lease.granted, lease.safe_until = None, now, safe_until
-            if (losses := lease.row.losses) >= SUSPECT_LOSSES and quarantine.admit(lease, trial, busy, now):
+            if lease.row.losses >= SUSPECT_LOSSES and quarantine.admit(lease, trial, busy, now):
                 self._dispatcher.log.warning(
-                    "job %r (%s) has lost %d leases, so it is to run alone", lease.name, lease.id, losses
+                    "job %r (%s) may have killed or frozen a worker, so it is to run alone", lease.name, lease.id
                 )
             else:
                 startable.append(lease)

@@ -19,7 +19,7 @@ from tplqueue._ledger.ready import Turns
 from tplqueue._ledger.reports import Report, ReportKind
 from tplqueue._ledger.selection import Demand
 from tplqueue._ledger.transitions import Ledger
-from tplqueue._worker.agenda import AT_ONCE, Agenda, Load, Plan
+from tplqueue._worker.agenda import Agenda, Load, Plan
 from tplqueue._worker.heartbeat import Heartbeat
 from tplqueue._worker.holdings import Holdings
 from tplqueue._worker.job_source import JobSource
@@ -158,7 +158,7 @@ class Poller:
         active = self.context is not None and not self._dispatcher.paused
         if self._doubt is not None:
             self._clear_doubt(*self._doubt)
-        if active and self._heartbeat.due == AT_ONCE:
+        if active and not self._heartbeat.has_begun:
             # Before the first lease, or a job that takes the GIL at once would catch this write with SQLite's lock.
             self._heartbeat.run(now, self._follower.oldest_unread())
         self.holdings.gather(active, now)
@@ -171,9 +171,10 @@ class Poller:
             self._limits_rest_until = -math.inf
         if load.has_news or plan != Plan():
             self._carry_out(_Cycle(plan, load, now, self._request(plan, now)))
-        if active and now >= self._heartbeat.due:
-            self._heartbeat.run(now, self._follower.oldest_unread())
-        times = [self._agenda.next_due(self._load(active, now)), self._heartbeat.due if active else math.inf]
+        beats = self._heartbeat.has_begun and self._give_up_at is None  # one that has only ever produced is no worker
+        if beats and now >= self._heartbeat.due:
+            self._heartbeat.run(now, self._follower.oldest_unread(), paused=not active)
+        times = [self._agenda.next_due(self._load(active, now)), self._heartbeat.due if beats else math.inf]
         if self.holdings.held:
             self._watchdog.ping()
             times += [now + min(_TICK, self._source.longest_wait), self.holdings.quarantine.until]

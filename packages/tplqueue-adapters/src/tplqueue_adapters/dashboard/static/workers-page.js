@@ -3,13 +3,14 @@
 import { h } from "./dom.js";
 import { badge, card, empty, href, number, ofAll, plural, table, when } from "./parts.js";
 
-const handles = ({ payload_ids: ids, stuck, broken }) => [
+const handles = ({ payload_ids: ids, stuck, broken, paused }) => [
   ids.length
     ? h(
         "span.chips",
         ids.map((id) => h("code", id)),
       )
     : badge("warning", "Nothing"),
+  paused && h("div", badge("warning", "Takes no new jobs")),
   Object.entries(broken).map(([id, why]) => h("div", badge("warning", `Has stopped taking ${id}: ${why}`))),
   stuck.length > 0 && h("div", badge("warning", `${plural(stuck.length, "job")} will not stop: ${stuck.join(", ")}`)),
 ];
