@@ -107,7 +107,7 @@ def _load(
     return Application(
         kernel,
         cache,
-        {name: queues.options(name, **overrides) for name in target.queues},
+        list(dict.fromkeys(target.queues)),
         lambda name, monitor: queues.cache_queue(name, only=only or None, skip=skip, monitor=monitor, **overrides),
         takes,
     )

@@ -18,6 +18,7 @@ from typing import Any, ParamSpec, TypeVar
 import attrs
 
 from tplqueue.contracts import Duration, KillableExecutor, ReportProgress, limit, optional_limit, seconds
+from tplqueue_adapters._processes import cores
 from tplqueue_adapters.executors._process import Listeners, Process
 
 _P = ParamSpec("_P")
@@ -52,7 +53,7 @@ class ProcessPool(KillableExecutor):
         initargs: Iterable[Any] = (),
         start_timeout: Duration = 120,
     ) -> None:
-        self._max_workers = _cores() if max_workers is None else limit(max_workers, "max_workers")
+        self._max_workers = cores() if max_workers is None else limit(max_workers, "max_workers")
         self._max_jobs = optional_limit(max_jobs, "max_jobs")
         self._max_memory = optional_limit(max_memory, "max_memory")
         self._initializer = None if initializer is None else functools.partial(initializer, *initargs)
@@ -200,10 +201,6 @@ class ProcessPool(KillableExecutor):
         for task in stranded:
             if task.future.set_running_or_notify_cancel():
                 task.future.set_exception(broken)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 _POOLS: weakref.WeakSet[ProcessPool] = weakref.WeakSet()

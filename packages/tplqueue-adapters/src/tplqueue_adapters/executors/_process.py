@@ -20,6 +20,7 @@ import psutil
 from tplqueue import StoredError, TplqueueError
 from tplqueue.contracts import ReportProgress
 from tplqueue_adapters._logs import logging_setup
+from tplqueue_adapters._processes import describe_exit, has_ended, resident_memory
 from tplqueue_adapters.executors._child import Message, dumps, serve
 
 SETUP_VARIABLE = "TPLQUEUE_SETUP"
@@ -100,13 +101,11 @@ class Process:
             raise _exception(*details)
 
     def is_alive(self) -> bool:
-        return not (self._killed or self._handle is None or _has_ended(self._handle))
+        return not (self._killed or self._handle is None or has_ended(self._handle))
 
     def memory(self) -> int:
         """Return its resident bytes."""
-        with contextlib.suppress(psutil.Error):
-            return self._handle.memory_info().rss if self._handle else 0
-        return 0
+        return resident_memory(self._handle) if self._handle else 0
 
     def run(self, call: Callable[..., Any], listeners: Listeners | None) -> Any:
         """Have it make a call, and return or raise what that does."""
@@ -146,7 +145,7 @@ class Process:
                 return self._connection.recv()
         self._let_exit()
         code = self._process.exitcode
-        raise ProcessDied(f"the pool's process {self._process.pid} {_cause_of_death(code)}", code)
+        raise ProcessDied(f"the pool's process {self._process.pid} {describe_exit(code)}", code)
 
     def kill(self) -> None:
         """Kill it with its process group and its other descendants, and wait until they have ended."""
@@ -164,7 +163,7 @@ class Process:
                 with contextlib.suppress(psutil.Error):
                     each.kill()
             self._process.join()
-            _wait_until(lambda: self._process.exitcode is not None and all(map(_has_ended, descendants)))
+            _wait_until(lambda: self._process.exitcode is not None and all(map(has_ended, descendants)))
 
     def close(self) -> None:
         """Ask it to exit, and kill whatever is left."""
@@ -187,23 +186,9 @@ def _exception(pickled: bytes, summary: str, traceback: str) -> BaseException:
     return error
 
 
-def _cause_of_death(exitcode: int | None) -> str:
-    if exitcode is None or exitcode >= 0:
-        return f"exited with status {exitcode}"
-    names = {each.value: each.name for each in signal.Signals}
-    return f"was killed by {names.get(-exitcode, f'signal {-exitcode}')}"
-
-
 def _signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, number)
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    try:
-        return bool(process.status() == psutil.STATUS_ZOMBIE)
-    except psutil.Error:
-        return True
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import os
-import signal
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ from collections.abc import Callable, Mapping
 import attrs
 import psutil
 
+from tplqueue_adapters._processes import describe_exit, resident_memory
 from tplqueue_adapters.supervisor import _table
 from tplqueue_adapters.supervisor._blame import Overdue, find_overdue
 from tplqueue_adapters.supervisor._family import MARK, kill_family
@@ -22,7 +22,7 @@ from tplqueue_adapters.supervisor._spawning import spawn
 from tplqueue_adapters.supervisor._table import Field, RunningJob
 from tplqueue_adapters.supervisor._write_lock import WriteLockWatch
 
-STUCK_AFTER = 1.0
+_STUCK_AFTER = 1.0
 """Seconds that a job gets to return once it is due to, whatever the grace, and that a loop may go without a turn."""
 _STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
@@ -68,8 +68,8 @@ class Child:
             self.is_stopped = self._process.status() in _STOPPED
         if self.is_stopped:
             self._watched_since = now
-        frozen = self._silence(Field.LOOP_RAN, now) > STUCK_AFTER
-        blocker = int(self._head[Field.BLOCKER]) if self.gil_held_for(now) < STUCK_AFTER else 0
+        frozen = self._silence(Field.LOOP_RAN, now) > _STUCK_AFTER
+        blocker = int(self._head[Field.BLOCKER]) if self.gil_held_for(now) < _STUCK_AFTER else 0
         self.overdue = find_overdue(self.jobs, now, self._head[Field.LOOP_SETTLED], frozen=frozen, blocker=blocker)
 
     def _with_cancel(self, job: RunningJob) -> RunningJob:
@@ -108,15 +108,12 @@ class Child:
     def stuck(self, now: float, *, past_grace: bool = False) -> RunningJob | None:
         """Return a job that has been overdue for a moment, or for its whole grace."""
         for job in self.overdue:
-            if now > job.due_at + max(STUCK_AFTER, self.queues[job.queue].grace if past_grace else 0):
+            if now > job.due_at + max(_STUCK_AFTER, self.queues[job.queue].grace if past_grace else 0):
                 return job
         return None
 
     def memory(self) -> int:
-        try:
-            return self._process.memory_info().rss
-        except psutil.Error:
-            return 0
+        return resident_memory(self._process)
 
     def order(self, order: Order) -> None:
         """Give an order, once. A process that has not yet loaded the application has nothing to finish."""
@@ -141,13 +138,8 @@ class Child:
         return self._popen.poll()
 
     def cause_of_death(self) -> str:
-        status = self._popen.returncode
-        if self.killed_for is not None:
-            return f"worker process {self.pid} was killed, because {self.killed_for}"
-        if status >= 0:
-            return f"worker process {self.pid} exited with status {status}"
-        name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
-        return f"worker process {self.pid} was killed by {name}"
+        how = f"was killed, because {self.killed_for}" if self.killed_for else describe_exit(self._popen.returncode)
+        return f"worker process {self.pid} {how}"
 
     def close(self) -> None:
         self.channel.socket.close()

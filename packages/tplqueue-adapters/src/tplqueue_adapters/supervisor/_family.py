@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterator
 
 import psutil
 
+from tplqueue_adapters._processes import has_ended
+
 MARK = "TPLQUEUE_PROCESS"
 """An environment variable that differs for each worker process. Its descendants keep it even as orphans."""
 _PATIENCE = 0.5
@@ -31,7 +33,7 @@ def kill_family(mark: str, root: psutil.Process | None = None) -> None:
         with contextlib.suppress(psutil.Error):
             process.kill()
     deadline = time.monotonic() + _PATIENCE
-    while any(map(_is_alive, family)) and time.monotonic() < deadline:
+    while not all(map(has_ended, family)) and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
@@ -45,13 +47,6 @@ def _relatives(mark: str, family: Collection[psutil.Process]) -> set[psutil.Proc
             if process.ppid() in pids or process.environ().get(MARK, "").startswith(mark):
                 found.add(process)
     return found
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 @contextlib.contextmanager

@@ -20,8 +20,7 @@ from tplqueue_adapters.supervisor._signals import die_by, handling
 from tplqueue_adapters.supervisor._table import Field, Table
 from tplqueue_adapters.supervisor._vitals import QueueMonitor, Vitals
 
-_LEASE = _GRACE = 30.0
-_LAST_WORDS = 2.0  # seconds for exit handlers, when jobs have been left behind
+_TIME_TO_EXIT = 2.0  # seconds for exit handlers, when jobs have been left behind
 _POLL = 0.02
 
 log = logging.getLogger("tplqueue.worker")
@@ -47,7 +46,7 @@ class Serving:
         self.queues = [
             application.build(name, QueueMonitor(self._vitals, n)) for n, name in enumerate(application.queues)
         ]
-        self.terms = tuple(_terms(queue, **application.queues[queue.name]) for queue in self.queues)
+        self.terms = tuple(map(_terms, self.queues))
         self.signals: list[int] = []
         """Those that this process has had itself."""
         self._orders = {order: asyncio.Event() for order in Order}
@@ -163,13 +162,13 @@ class Serving:
         status = self._settings.status_after(self.signals[0]) if self.signals else 0
         sys.stdout.flush()
         if seconds < threading.TIMEOUT_MAX:
-            timer = threading.Timer(max(seconds, _LAST_WORDS), leave)
+            timer = threading.Timer(max(seconds, _TIME_TO_EXIT), leave)
             timer.daemon = True
             timer.start()
 
 
-def _terms(queue: CacheQueue, lease: float = _LEASE, grace: float | None = _GRACE, **_: Any) -> QueueTerms:
-    return QueueTerms(queue.name, queue.id, lease, math.inf if grace is None else grace)
+def _terms(queue: CacheQueue) -> QueueTerms:
+    return QueueTerms(queue.name, queue.id, queue.lease, math.inf if queue.grace is None else queue.grace)
 
 
 async def _first_of(tasks: Collection[asyncio.Task[Any]]) -> None:

@@ -1,16 +1,12 @@
 """What a worker is asked to run, and how."""
 
-import contextlib
-import math
-import os
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from tplqueue import CacheQueue, Kernel
 from tplqueue.contracts import Monitor
+from tplqueue_adapters._processes import cores
 
 
 @attrs.frozen
@@ -20,10 +16,10 @@ class Application:
     kernel: Kernel
     cache: str = attrs.field(repr=False)
     """The cache's URL."""
-    queues: Mapping[str, Mapping[str, Any]]
-    """The options that are set for each queue to work on. The supervisor goes by their `lease` and `grace`."""
+    queues: Sequence[str]
+    """The names of those to work on."""
     build: Callable[[str, Monitor], CacheQueue]
-    """Builds the queue of that name, with those options and that monitor."""
+    """Builds the queue of that name, with that monitor."""
     takes: Callable[[str], bool] = lambda _: True
     """Whether those queues take a payload id that the kernel has a handler for. It is only for the log."""
 
@@ -48,16 +44,8 @@ class Settings:
 
     def count_processes(self) -> int:
         """Return how many processes are to take jobs."""
-        return self.processes if isinstance(self.processes, int) else _cores()
+        return self.processes if isinstance(self.processes, int) else cores()
 
     def status_after(self, signal_number: int) -> int:
         """Return the exit status of a worker that was stopped. A script must not take a stop for an empty queue."""
         return 128 + signal_number if self.until_empty else 0
-
-
-def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # a container's quota, which is "max" if it has none
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text(encoding="ascii").split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores

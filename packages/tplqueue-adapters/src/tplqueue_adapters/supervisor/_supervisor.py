@@ -48,7 +48,7 @@ class Supervisor:
         self._mark = uuid.uuid4().hex  # the start of each process's
         self._children: list[Child] = []
         self._leases: Leases | None = None
-        self._ever_ready = 0
+        self._ever_ready = 0  # how many processes have got as far as taking jobs
         self._pause = self._next_start = 0.0
         self._ending: Order | None = None
         self._failure: Exception | int = 0
@@ -62,7 +62,7 @@ class Supervisor:
             for child in list(self._children):
                 child.kill("its worker was ended")
                 child.look(time.monotonic())
-                self._bury(child, child.exit_status() or -signal.SIGKILL)
+                self._reap(child, child.exit_status() or -signal.SIGKILL)
             if self._leases is not None:
                 self._leases.close(_LAST_RELEASE if len(self._signals) < 3 else _TICK * 5)
         if len(self._signals) >= 3:
@@ -82,7 +82,7 @@ class Supervisor:
             if self._signals:
                 self._ending = Order.STOP if len(self._signals) == 1 else Order.HURRY
             if self._ending is None:
-                self._staff(now)
+                self._start_missing(now)
             elif not self._children:
                 return
             else:
@@ -103,7 +103,7 @@ class Supervisor:
                     selector.register(child.channel.socket, selectors.EVENT_READ)
             selector.select(_TICK if all(child.channel.is_open for child in self._children) else _TICK / 5)
 
-    def _staff(self, now: float) -> None:
+    def _start_missing(self, now: float) -> None:
         """The first process starts alone, so that the store is migrated, or a fault reported, once."""
         wanted = self._wanted if self._ever_ready else 1
         while now >= self._next_start and self._has_room() and sum(not c.is_leaving for c in self._children) < wanted:
@@ -116,6 +116,7 @@ class Supervisor:
                 self._back_off(_LONGEST_PAUSE)
 
     def _has_room(self) -> bool:
+        """Whether one more process would keep to the bound of 2N + 1."""
         return len(self._children) <= 2 * self._wanted
 
     def _back_off(self, longest: float) -> None:
@@ -129,7 +130,7 @@ class Supervisor:
             self._hear(child, message)
         self._ever_ready += child.is_ready and not was_ready
         if status is not None:
-            self._bury(child, status)
+            self._reap(child, status)
         elif child.killed_for is None and self._leases is not None:
             self._leases.keep(child, now)
             self._kill_if_due(child, now)
@@ -174,7 +175,8 @@ class Supervisor:
             log.info("process %d has grown to %d MiB, and is replaced", child.pid, memory >> 20)
             child.order(Order.RETIRE)
 
-    def _bury(self, child: Child, status: int) -> None:
+    def _reap(self, child: Child, status: int) -> None:
+        """Clear up after a process that has ended, and free its jobs."""
         self._children.remove(child)
         child.close()
         was_signalled = -status in STOP_SIGNALS or status - 128 in STOP_SIGNALS
@@ -188,11 +190,11 @@ class Supervisor:
         if as_told:
             return
         if child.killed_for is None:
-            self._mourn(child, status)
+            self._handle_death(child, status)
         elif child.queues:
             log.warning("%s", child.cause_of_death())
 
-    def _mourn(self, child: Child, status: int) -> None:
+    def _handle_death(self, child: Child, status: int) -> None:
         """Deal with a death that the supervisor did not ask for."""
         at_start_up = not child.is_ready and self._ever_ready < self._wanted
         if child.fault is not None and (at_start_up or child.fault.lasting):

@@ -72,6 +72,7 @@ class CacheQueue(BaseQueue):
             skip,
             monitor,
         )
+        self._lease = working.lease
         self._grace = None if grace is None else seconds(grace, "grace")
         super().__init__(dispatcher := dispatcher_of(queue))
         kernel = dispatcher.binder.kernel if kernel is None else kernel
@@ -99,6 +100,16 @@ class CacheQueue(BaseQueue):
     def client(self) -> Client:
         """A blocking client for the same cache and queue."""
         return self._client
+
+    @property
+    def lease(self) -> float:
+        """The length of its leases, in seconds."""
+        return self._lease
+
+    @property
+    def grace(self) -> float | None:
+        """The seconds that running jobs get when it closes, or `None` for no limit."""
+        return self._grace
 
     async def __aenter__(self) -> Self:
         if self._phase is not Phase.UNOPENED:
