@@ -60,7 +60,7 @@ def _begin(step):
     job.progress(1, 3)
 
 
-def _is_open(gate):
+def is_open(gate):
     return gate is None or Path(gate).exists() or Path(f"{gate}.{os.getpid()}").exists()
 
 
@@ -73,7 +73,7 @@ def _end(step):
 def on_a_thread(step: Step):
     _begin(step)
     time.sleep(step.seconds)
-    while not _is_open(step.gate):
+    while not is_open(step.gate):
         time.sleep(0.01)
     return _end(step)
 
@@ -82,7 +82,7 @@ def on_a_thread(step: Step):
 async def on_the_loop(step: AsyncStep):
     _begin(step)
     try:
-        while not _is_open(step.gate):
+        while not is_open(step.gate):
             await asyncio.sleep(0.01)
     except asyncio.CancelledError:
         Journal().note("cancelled", step.name)

@@ -97,6 +97,7 @@ async def test_a_timeout_counts_neither_the_wait_for_a_process_nor_its_start_nor
         assert [await run for run in [await queue.enqueue(root) for root in roots]] == [False, 0]
 
 
+@pytest.mark.parametrize("cache_url", ["sqlite"], indirect=True)
 def test_a_supervisor_neither_kills_nor_charges_a_job_that_waits_for_a_process(fleet, tmp_path):
     first = fleet.client.enqueue(jobs.Wait(tmp_path))
     worker = fleet.start("tests.system.pool_jobs", grace=0.2)

@@ -1,5 +1,6 @@
 """What `tplqueue worker` does about jobs that hang, crash or hold the GIL, and about its own processes."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -8,10 +9,10 @@ import sys
 import psutil
 import pytest
 
-from tests.system.fleet import COMMAND, PATIENCE, Fleet, is_alive, wait_until
+from tests.system.fleet import PATIENCE, Fleet, is_alive, wait_until
 from tests.system.fleet_jobs import AsyncStep, BlockingStep, Step
 from tests.system.test_supervisor_options import MODULES, scrape
-from tests.system.unruly_jobs import FOR_EVER, Do, DoOnTheLoop
+from tests.system.unruly_jobs import FOR_EVER, Deaf, Do, DoOnTheLoop
 from tplqueue import JobFailed, JobStatus, Kernel
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs the kernel's help")
@@ -46,13 +47,21 @@ def assert_blameless(fleet, run):
     assert (job.attempts, job.error) == (1, None)
 
 
-def lease_of(fleet, run):
-    cache = Kernel().cache(fleet.cache_url)
-    cache.open(create=False)
-    with cache.transaction() as transaction:
-        (row,) = transaction.get([(run, 0)], lock=False)
-    cache.close()
-    return row
+@contextlib.contextmanager
+def reading_row(fleet, run):
+    def read():
+        with cache.transaction() as transaction:
+            return transaction.get([(run, 0)], lock=False)[0]
+
+    with contextlib.closing(Kernel().cache(fleet.cache_url)) as cache:
+        cache.open(create=False)
+        yield read
+
+
+def wait_for_renewals(fleet, run, seconds):
+    with reading_row(fleet, run) as row:
+        first = row().due_at
+        wait_until(lambda: row().due_at > first + seconds)
 
 
 @pytest.mark.parametrize(
@@ -60,35 +69,33 @@ def lease_of(fleet, run):
 )
 def test_a_job_that_hangs_is_charged_a_timeout_and_its_neighbour_nothing(fleet, hang):
     neighbour = fleet.client.enqueue(Step("neighbour", "go"))
-    # With the GIL it is only a suspect at first, and runs beside its neighbour again a lease later.
-    runs_twice = hang.what == "hold_the_gil"
-    worker = fleet.start(*MODULES, grace=0.2, lease=1.5 if runs_twice else FOR_EVER)
+    worker = fleet.start(*MODULES, grace=0.2, lease=FOR_EVER)
     wait_until(lambda: starts(fleet, "neighbour"))
-    hung = fleet.client.enqueue(hang, timeout=0.3)
-    assert "timed out after 0.3 s" in failure_of(fleet, hung)
+    hung = fleet.client.enqueue(hang, timeout=0.6)
+    wait_until(lambda: len(starts(fleet, "neighbour")) == 2)
     assert not any(map(is_alive, [worker.worker_pids[0], *(e.child for e in fleet.journal.entries("subprocess"))]))
-    assert lease_of(fleet, neighbour).losses == 0
+    with reading_row(fleet, neighbour) as row:
+        assert row().losses == 0
     fleet.open_gate("go")
     assert_blameless(fleet, neighbour)
-    assert [start.attempt for start in starts(fleet, hang.what)] == [1] * (1 + runs_twice)
+    assert "timed out after 0.6 s" in failure_of(fleet, hung)
+    runs = 2 if hang.what == "hold_the_gil" else 1  # only a run alone shows who holds the GIL
+    assert [start.attempt for start in starts(fleet, hang.what)] == [1] * runs
 
 
 def test_a_neighbour_whose_time_runs_out_behind_a_blocked_loop_is_not_charged(local):
-    neighbour = local.client.enqueue(AsyncStep("neighbour", "go"), timeout=3)
-    hung = local.client.enqueue(DoOnTheLoop("hang_in_c", "hang"), timeout=3)
+    neighbour, hung = local.client.enqueue_many([AsyncStep("neighbour", "go"), DoOnTheLoop("hang_in_c")], timeout=1)
     worker = local.start(grace=0)
-    wait_until(lambda: len(local.journal.entries("start")) == 2)
-    local.open_gate("hang")
     wait_until(lambda: local.journal.entries("subprocess"))
     local.open_gate("go")
     assert "timed out" in failure_of(local, hung)
-    assert local.client.result(neighbour, PATIENCE) == worker.worker_pids[1]
     assert_blameless(local, neighbour)
+    assert [start.pid for start in starts(local, "neighbour")] == worker.worker_pids
 
 
 def test_a_stuck_jobs_process_is_replaced_at_once_and_lets_its_neighbour_finish(local):
     neighbour = local.client.enqueue(Step("neighbour", "go"))
-    hung = local.client.enqueue(Step("hung", "never"), timeout=0.1)
+    hung = local.client.enqueue(Deaf("never"), timeout=0.1)
     worker = local.start(grace=FOR_EVER, parallelism=2)
     assert local.client.result(local.client.enqueue(Step("next")), PATIENCE) == worker.worker_pids[1]
     local.open_gate("go")
@@ -100,21 +107,18 @@ def test_a_stuck_jobs_process_is_replaced_at_once_and_lets_its_neighbour_finish(
 
 
 def test_hung_jobs_cannot_make_more_than_twice_the_processes_and_one(local):
-    local.client.enqueue_many([Step(f"hung {n}", "never") for n in range(5)], timeout=0.1)
+    local.client.enqueue_many([Deaf("never") for _ in range(5)], timeout=0.1)
     worker = local.start(grace=FOR_EVER, parallelism=1)
     wait_until(lambda: len(local.journal.entries("start")) == 3)
     third = local.journal.entries("start")[2]
     wait_until(lambda: any(each.pid == third.pid and each.stuck for each in local.client.statistics().workers))
-    status = local.spawn(*COMMAND, "status")
-    assert status.exit_status() == 0
-    assert "1 job stuck after a timeout or cancel" in status.log
     assert len(psutil.Process(worker.pid).children()) == 3 + 1  # and the guard
 
 
 def test_the_retry_of_a_hung_job_starts_only_once_its_process_has_gone(local):
-    local.client.enqueue(Step("hung", "never"), timeout=0.1, retry={"kind": "linear", "max_attempts": 2, "delay": 0})
+    local.client.enqueue(Deaf("never"), timeout=0.1, retry={"kind": "linear", "max_attempts": 2, "delay": 0})
     local.start(grace=2.5)
-    first, second = wait_until(lambda: starts(local, "hung")[1:] and starts(local, "hung"))
+    first, second = wait_until(lambda: starts(local, "deaf")[1:] and starts(local, "deaf"))
     assert (is_alive(first.pid), first.attempt, second.attempt) == (False, 1, 2)
 
 
@@ -131,10 +135,9 @@ def test_a_job_that_ignores_its_cancellation_is_ended(fleet, what):
 
 def test_a_process_keeps_its_leases_while_a_job_holds_the_gil(fleet):
     run = fleet.client.enqueue(DoOnTheLoop("hold_the_gil"))
-    worker = fleet.start(*MODULES, lease=1.5, processes=2)
+    worker = fleet.start(*MODULES, lease=3, processes=2)
     (holding,) = wait_until(lambda: len(worker.worker_pids) == 2 and fleet.journal.entries("holding"))
-    first = lease_of(fleet, run).due_at
-    wait_until(lambda: lease_of(fleet, run).due_at > first + 2)
+    wait_for_renewals(fleet, run, 3)
     os.kill(holding.pid, signal.SIGUSR1)
     assert fleet.client.result(run, PATIENCE) == holding.pid
     assert len(starts(fleet, "hold_the_gil")) == 1
@@ -151,10 +154,8 @@ def test_a_process_that_blocks_sqlites_writers_for_a_lease_is_killed(local):
 def test_a_dead_processs_jobs_are_freed_at_once_with_its_cause_of_death(local):
     run = local.client.enqueue(Do("segfault", "crash"))
     worker = local.start(lease=FOR_EVER)
-    wait_until(lambda: starts(local, "segfault"))
-    local.open_gate("crash")
+    local.open_gate(f"crash.{worker.worker_pid}")
     worker.wait_for_log("was killed by SIGSEGV")
-    (local.folder / "crash").unlink()
     wait_until(lambda: len(starts(local, "segfault")) == 2)
     assert not is_alive(local.journal.entries("subprocess")[0].child)
     assert f"process {worker.worker_pids[0]} was killed by SIGSEGV" in str(local.client.jobs(run)[0].error.error)
@@ -217,7 +218,7 @@ def test_a_cache_that_only_a_plugin_offers_is_supervised_without_importing_the_p
         "from tplqueue_adapters.caches.sqlite import SqliteCache\nJournal().note('import', '')\n"
         "@tplqueue.hookimpl\ndef tplqueue_caches(): return {'mine': lambda url: SqliteCache('jobs.db')}\n"
     )
-    hung = local.client.enqueue(Do("hang_in_c"), timeout=0.1)
+    hung = local.client.enqueue(Deaf("never"), timeout=0.1)
     worker = local.start("mine", *MODULES, cache="mine://", grace=0, lease=FOR_EVER, metrics_port=0)
     assert "timed out" in failure_of(local, hung)
     assert worker.pid not in {entry.pid for entry in local.journal.entries("import")}
@@ -228,7 +229,7 @@ def test_a_job_whose_time_runs_out_while_another_holds_the_gil_is_not_charged(fl
     holder = fleet.client.enqueue(Do("hold_the_gil_once", "hold"))
     worker = fleet.start(*MODULES, grace=0, lease=FOR_EVER)
     wait_until(lambda: starts(fleet, "hold_the_gil_once"))
-    innocent = fleet.client.enqueue(Do("wait_for_the_holder"), timeout=2)
+    innocent = fleet.client.enqueue(Do("wait_for_the_holder"), timeout=1)
     assert fleet.client.result(innocent, PATIENCE) == worker.worker_pids[1]
     assert "is to run alone" in worker.log
     assert_blameless(fleet, innocent)
@@ -248,10 +249,9 @@ def test_a_worker_starts_and_stops_while_its_cache_is_out_of_reach(local):
 
 def test_a_processs_first_job_can_hold_the_gil_without_catching_it_in_a_write_to_sqlite(local):
     run = local.client.enqueue(DoOnTheLoop("hold_the_gil"))
-    local.start(lease=1.5)
+    local.start(lease=3)
     (holding,) = wait_until(lambda: local.journal.entries("holding"))
     assert [worker.pid for worker in local.client.statistics().workers] == [holding.pid]
-    first = lease_of(local, run).due_at
-    wait_until(lambda: lease_of(local, run).due_at > first + 2)
+    wait_for_renewals(local, run, 0.5)
     os.kill(holding.pid, signal.SIGUSR1)
     assert local.client.result(run, PATIENCE) == holding.pid

@@ -72,7 +72,7 @@ def test_until_empty_ends_every_process_and_the_standard_pools_work_inside_one(f
     worker = fleet.drain(*MODULES, processes=2)
     assert fleet.client.result(run, 0) == [signal.SIG_DFL, 7]
     assert not any(map(is_alive, worker.worker_pids))
-    assert not re.search("ERROR|WARNING", worker.log)
+    assert not re.search("ERROR|WARNING tplqueue.worker", worker.log)  # a queue warns if the machine holds up its loop
 
 
 def test_only_and_skip_choose_among_the_handlers(fleet):

@@ -15,6 +15,7 @@ from typing import ClassVar
 import attrs
 
 import tplqueue
+from tests.system.fleet_jobs import is_open
 from tests.system.journal import Journal
 from tplqueue_adapters.caches.sqlite import SqliteCache
 
@@ -36,10 +37,26 @@ class DoOnTheLoop(Do):
     payload_id: ClassVar[str] = "unruly.loop"
 
 
+@attrs.frozen
+class Deaf:
+    """Waits for its gate whatever happens. Unlike a job on a thread, it starts however short its timeout is."""
+
+    payload_id: ClassVar[str] = "unruly.deaf"
+    gate: str
+
+
+@tplqueue.handler
+async def deaf(payload: Deaf):
+    Journal().note("start", "deaf", attempt=tplqueue.current_job().attempt)
+    while not is_open(payload.gate):
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.01)
+
+
 @tplqueue.handler
 def do(payload: Do, client: tplqueue.Client):
     Journal().note("start", payload.what, attempt=tplqueue.current_job().attempt)
-    while payload.gate and not Path(payload.gate).exists():
+    while not is_open(payload.gate):
         time.sleep(0.01)
     return globals()[payload.what](client)
 
@@ -47,7 +64,7 @@ def do(payload: Do, client: tplqueue.Client):
 @tplqueue.handler
 async def do_on_the_loop(payload: DoOnTheLoop, client: tplqueue.Client):
     Journal().note("start", payload.what, attempt=tplqueue.current_job().attempt)
-    while payload.gate and not Path(payload.gate).exists():
+    while not is_open(payload.gate):
         await asyncio.sleep(0.01)
     return globals()[payload.what](client)
 

@@ -120,6 +120,7 @@ class Serving:
                 await asyncio.gather(*(queue.aclose() for queue in self.queues))  # together, to share the grace
 
     def _announce(self) -> None:
+        self._tell(Milestone.READY)  # first, so that once this is logged, a death is no fault at start-up
         handled = sorted(filter(self._takes, self._kernel.handlers()))
         log.info("process %d has started", os.getpid())
         for queue in self.queues:
@@ -129,7 +130,6 @@ class Serving:
                 log.warning("working on the queue %r with no handlers, since --only and --skip leave none", queue.name)
             else:
                 log.warning("working on the queue %r with no handlers; name the module that holds them", queue.name)
-        self._tell(Milestone.READY)
 
     async def _retired(self) -> None:
         """Closing any sooner would hand back a stuck job while its thread still runs."""

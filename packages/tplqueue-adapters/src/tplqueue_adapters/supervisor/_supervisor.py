@@ -191,7 +191,7 @@ class Supervisor:
             return
         if child.killed_for is None:
             self._handle_death(child, status)
-        elif child.queues:
+        elif child.is_ready:
             log.warning("%s", child.cause_of_death())
 
     def _handle_death(self, child: Child, status: int) -> None:
