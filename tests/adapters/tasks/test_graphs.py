@@ -11,6 +11,7 @@ from tests.adapters.tasks import shop
 from tests.adapters.tasks.shop import Double, Receipt, alert, bill, count, describe, echo, fail, read, takings, total
 from tests.stored.helpers import eventually
 from tplqueue import CacheQueue, DataJob, DataJobRoot, GraphError, JobFailed, Kernel, ParallelQueue
+from tplqueue_adapters.tasks import App
 from tplqueue_adapters.tasks.transport import CacheTransport, overriding
 
 
@@ -53,6 +54,20 @@ async def test_a_task_that_returns_a_job_fans_out(run):
 async def test_tasks_and_data_jobs_depend_on_each_other(run):
     inner = DataJob(Double(1)).after(count.job("abc"))
     assert await run(DataJobRoot(Double(0)).after(total.job([inner]))) == 16
+
+
+async def test_the_values_of_a_dict_may_be_jobs(run):
+    first, *_ = await run(echo.job({"z": count.job("ab"), "m": 5, "a": count.job("c")}))
+    assert list(first.items()) == [("z", 2), ("m", 5), ("a", 1)]
+
+
+def test_a_tuple_of_fixed_length_takes_only_jobs_or_only_values():
+    @App().task
+    def move(to: tuple[int, str] | None): ...
+
+    assert len(move.job((count.job("a"), count.job("b"))).dependencies) == 2
+    with pytest.raises(TypeError, match="'to' is a tuple of fixed length"):
+        move.job((count.job("a"), "b"))
 
 
 async def test_a_job_that_only_comes_before_is_no_argument(run):

@@ -124,7 +124,12 @@ class ProjectClient(Client):
         return True
 
     def _waiting(self, run_id: str) -> NewRun | None:
-        return self._cache.waiting(str(run_id)) if str(run_id).isalnum() else None
+        return self._cache.waiting(run_id) if _could_be_an_id(run_id) else None
 
     def _stored_as(self, run_id: str) -> str:
-        return stored_as(self._cache, str(run_id)) if str(run_id).isalnum() else run_id
+        return stored_as(self._cache, run_id) if _could_be_an_id(run_id) else run_id
+
+
+def _could_be_an_id(given: object) -> bool:
+    """Ids come from URLs, and a NUL in one would fail the query instead of finding nothing."""
+    return isinstance(given, str) and given.isalnum()

@@ -1,16 +1,15 @@
 """Jobs among a task's arguments: which parameter takes which of its handler's `inputs`."""
 
 from collections.abc import Sequence
-from inspect import Parameter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args, get_origin
 
 import attrs
 
 from tplqueue import Job
 from tplqueue_adapters.tasks._parameters import Parameters
 
-Place: TypeAlias = int | list[int | None] | tuple[int | None, ...] | dict[str, int]
-"""The numbers of inputs, in the shape of an argument. `None` stands for the next of its stored items."""
+Place: TypeAlias = int | list[int | None] | tuple[int | None, ...] | dict[str, int | None]
+"""The numbers of inputs, in the shape of an argument. `None` stands for an item that is stored with the payload."""
 
 
 @attrs.define
@@ -27,20 +26,21 @@ def take_jobs(parameters: Parameters, values: dict[str, Any]) -> tuple[list[Job[
     numbers: dict[Job[Any], int] = {}
     places: dict[str, Place] = {}
 
-    def number(job: Job[Any]) -> int:
-        return numbers.setdefault(job, len(numbers))
+    def number(item: object) -> Any:
+        return numbers.setdefault(item, len(numbers)) if isinstance(item, Job) else None
 
     for name, value in list(values.items()):
         rest: Any
         if isinstance(value, Job):
             places[name], rest = number(value), None
         elif type(value) in (list, tuple) and any(isinstance(item, Job) for item in value):
-            places[name] = type(value)(number(item) if isinstance(item, Job) else None for item in value)
+            places[name] = type(value)(map(number, value))
             rest = type(value)(item for item in value if not isinstance(item, Job))
-        elif parameters.data[name].kind is Parameter.VAR_KEYWORD and (
-            jobs := {key: number(item) for key, item in value.items() if isinstance(item, Job)}
-        ):
-            places[name], rest = jobs, {key: item for key, item in value.items() if key not in jobs}
+            if rest and type(value) is tuple and _has_fixed_length(parameters.kinds[name]):
+                raise TypeError(f"{parameters.title}(): {name!r} is a tuple of fixed length, so give all jobs or none")
+        elif type(value) is dict and any(isinstance(item, Job) for item in value.values()):
+            places[name] = {key: number(item) for key, item in value.items()}
+            rest = {key: item for key, item in value.items() if not isinstance(item, Job)}
         else:
             continue
         if rest:
@@ -50,6 +50,12 @@ def take_jobs(parameters: Parameters, values: dict[str, Any]) -> tuple[list[Job[
     return list(numbers), places
 
 
+def _has_fixed_length(kind: Any) -> bool:
+    """Whether an annotation is a tuple that could not be stored with its jobs left out."""
+    kinds = [kind] if get_origin(kind) is tuple else get_args(kind)  # or the members of a union
+    return any(get_origin(each) is tuple and ... not in get_args(each) for each in kinds)
+
+
 def put_results(values: dict[str, Any], links: Links, inputs: Sequence[Any]) -> None:
     """Put each result where its job was."""
     results = inputs[len(inputs) - links.count :]
@@ -57,7 +63,7 @@ def put_results(values: dict[str, Any], links: Links, inputs: Sequence[Any]) -> 
         if isinstance(place, int):
             values[name] = results[place]
         elif isinstance(place, dict):
-            values[name] = values.get(name, {}) | {key: results[number] for key, number in place.items()}
+            values[name] = {key: values[name][key] if at is None else results[at] for key, at in place.items()}
         else:
             stored = iter(values.get(name, ()))
             values[name] = type(place)(next(stored) if number is None else results[number] for number in place)

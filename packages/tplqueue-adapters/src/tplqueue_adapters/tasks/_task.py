@@ -79,7 +79,7 @@ class Task(Generic[P, Returned_co, Result_co]):
         return await self.app.aenqueue(self.job(*args, **kwargs))
 
     def job(self, /, *args: Any, **kwargs: Any) -> TaskJob[Result_co]:
-        """Return a call as a job. A job among the arguments, alone or in a list, runs first and becomes its result."""
+        """Return a call as a job. A job in an argument, or in its list or dict, runs first and becomes its result."""
         definition = self.definition
         values = definition.parameters.bind(args, kwargs)
         group = None if "group" in self._given else definition.group_of(values)

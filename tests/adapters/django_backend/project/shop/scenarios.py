@@ -203,7 +203,7 @@ def beside_a_worker():
         a_pending_key_is_taken_at_once_outside_a_transaction()
         a_follow_up_has_the_queue_and_options_of_its_task()
         a_task_that_is_cancelled_as_it_runs_has_finished()
-    assert (fresh(handed_back).status, signals_of(handed_back)[1:]) == ("READY", ["started RUNNING None"])
+    assert sorted(signals_of(handed_back)) == ["enqueued READY None", "started RUNNING None"]
 
 
 def die_after_a_commit():
