@@ -1,6 +1,6 @@
 """What adapters implement, and the checks that they share with core."""
 
-from tplqueue.contracts.cache import ALL_QUEUES, Cache, MarkKind, Transaction, insert_runs
+from tplqueue.contracts.cache import ALL_QUEUES, NO_LIMIT, Cache, MarkKind, Transaction, insert_runs
 from tplqueue.contracts.causes import cause_of
 from tplqueue.contracts.config import checked_config
 from tplqueue.contracts.current import running_as
@@ -18,6 +18,7 @@ from tplqueue.contracts.values import Duration, label, limit, optional_limit, se
 __all__ = [
     "ALL_QUEUES",
     "MOST_BYTES",
+    "NO_LIMIT",
     "BlobKey",
     "Cache",
     "Conflict",

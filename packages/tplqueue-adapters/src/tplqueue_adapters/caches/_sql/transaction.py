@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import orjson
 
 from tplqueue.contracts import (
+    NO_LIMIT,
     BlobKey,
     Conflict,
     JobKey,
@@ -30,7 +31,6 @@ _Fields: TypeAlias = Callable[[JobRow], tuple[object, ...]]
 
 _MOST_ROWS = 5_000
 _MOST_BYTES = 32 * 2**20
-_NO_LIMIT = 2**62
 _WORTH_A_STATEMENT = 16
 
 whole_row = operator.attrgetter(*COLUMNS)
@@ -112,7 +112,7 @@ class SqlTransaction(Transaction):
 
     def of_run(self, run_id: str, stages: Sequence[Stage], limit: int | None, *, after: int = -1) -> list[JobRow]:
         rows: list[JobRow] = []
-        while (most := min(_MOST_ROWS, (limit or _NO_LIMIT) - len(rows))) > 0:
+        while (most := min(_MOST_ROWS, (limit or NO_LIMIT) - len(rows))) > 0:
             page = self._rows(self.sql.of_run, run_id, to_json(stages), most, rows[-1].number if rows else after)
             rows += sorted(page, key=operator.attrgetter("number"))
             if len(page) < most:
@@ -146,7 +146,7 @@ class SqlTransaction(Transaction):
     def ready_groups(
         self, queue: str, payload_ids: Sequence[str], limit: int, after: str, below: int | None
     ) -> tuple[int, list[str]] | None:
-        bound = _NO_LIMIT if below is None else below
+        bound = NO_LIMIT if below is None else below
         found = self._list(self.sql.ready_groups, queue, to_json(payload_ids), limit, after, bound)
         groups = sorted({group for _, group in found}, key=lambda group: (group <= after, group))
         return (found[0][0], groups[:limit]) if found else None
@@ -258,7 +258,7 @@ class SqlTransaction(Transaction):
             self._write(self.sql.delete_blobs, chunk)
 
     def read(self, keys: Sequence[BlobKey]) -> dict[BlobKey, bytes]:
-        return {key: data for key, data in zip(keys, self.read_some(keys, _NO_LIMIT), strict=True) if data is not None}
+        return {key: data for key, data in zip(keys, self.read_some(keys, NO_LIMIT), strict=True) if data is not None}
 
     def read_some(self, keys: Sequence[BlobKey], most_bytes: int) -> list[bytes | None]:
         blobs: list[bytes | None] = []
@@ -302,7 +302,7 @@ class SqlTransaction(Transaction):
         return self._change(self.sql.sweep_marks, queue, self.now(), limit)
 
     def count_runs(self, queue: str, limit: int | None) -> int:
-        return int(self._value(self.sql.count_runs, queue, limit or _NO_LIMIT))
+        return int(self._value(self.sql.count_runs, queue, limit or NO_LIMIT))
 
     def tally(self, queue: str, run_id: str | None = None) -> list[Tally]:
         found = self._list(self.sql.tally_queue, queue) if run_id is None else self._list(self.sql.tally_run, run_id)

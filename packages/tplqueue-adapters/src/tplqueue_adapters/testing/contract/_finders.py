@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tplqueue.contracts import Cache, Stage, Tally, Transaction
+from tplqueue.contracts import NO_LIMIT, Cache, Stage, Tally, Transaction
 from tplqueue_adapters.testing.contract._support import AWKWARD, LONGEST_LABEL, QUEUE, Topic, add, key_of, row, runs_of
 
 _NOT_READY = [stage for stage in Stage if stage is not Stage.READY]
@@ -76,7 +76,7 @@ class Finders(Topic):
         for skipped in (0, 25, 140):
             after = (rows[skipped].priority, skipped, 0) if skipped else None
             wanted = [job for job in rows[skipped + 1 :] if job.payload_id in asked]
-            for limit in (1, 7, 40, 100, 250, 2**62):
+            for limit in (1, 7, 40, 100, 250, NO_LIMIT):
                 with store.transaction() as transaction:
                     assert transaction.ready(QUEUE, asked, limit, lock=lock, after=after) == wanted[:limit]
 
@@ -133,7 +133,7 @@ class Finders(Topic):
                 return "".join(sorted(runs_of(rows)))
 
             for stage in _NOT_READY:
-                assert found([stage], None, 2**62) == "abcd"
+                assert found([stage], None, NO_LIMIT) == "abcd"
             assert found([Stage.DELAYED, Stage.LEASED], None, 2) == "aabb"
             assert found([Stage.FAILED, Stage.SKIPPED], None, 2, latest=True) == "ccdd"
             assert found([Stage.FAILED], 100.0, 2, latest=True) == "bc"

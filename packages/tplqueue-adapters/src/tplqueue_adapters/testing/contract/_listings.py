@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from typing import Any
 
-from tplqueue.contracts import Cache, JobRow, RootQuery, Stage
+from tplqueue.contracts import NO_LIMIT, Cache, JobRow, RootQuery, Stage
 from tplqueue_adapters.testing.contract._support import AWKWARD, QUEUE, Topic, add, row, runs_of
 
 _ENDINGS = (None, Stage.SUCCEEDED, Stage.FAILED, Stage.SKIPPED, Stage.CANCELLED)
@@ -46,7 +46,7 @@ class Listings(Topic):
                 above, below = sorted(map(_place, rng.sample(rows, 2)))
                 bounds = rng.choice([above, _EARLIEST]), rng.choice([below, _LATEST])
                 query = RootQuery(QUEUE, equal, rng.sample(_ENDINGS, rng.randint(1, 5)), *bounds)
-                matches, limit = sorted(filter(query.matches, rows), key=_place), rng.choice([1, 7, 2**62])
+                matches, limit = sorted(filter(query.matches, rows), key=_place), rng.choice([1, 7, NO_LIMIT])
                 assert transaction.roots(query, limit, oldest=True) == matches[:limit], query
                 assert transaction.roots(query, limit) == matches[::-1][:limit], query
                 assert transaction.count_roots(query) == len(matches), query
@@ -83,7 +83,7 @@ class Listings(Topic):
     def test_roots_from_goes_by_id_through_every_queue_and_passes_over_other_rows(self, store: Cache) -> None:
         add(store, row("b0"), row("a"), row("ab", queue="other"), row("ab", 1, queue="other"), row("abc"), row("a9"))
         with store.transaction() as transaction:
-            assert runs_of(transaction.roots_from("", 2**62)) == ["a", "a9", "ab", "abc", "b0"]
+            assert runs_of(transaction.roots_from("", NO_LIMIT)) == ["a", "a9", "ab", "abc", "b0"]
             assert runs_of(transaction.roots_from("ab", 2)) == ["ab", "abc"]
             assert runs_of(transaction.roots_from("ac", 2)) == ["b0"]
             assert transaction.roots_from("c", 2) == []
