@@ -18,20 +18,23 @@ from tplqueue_adapters.caches.postgres import PostgresCache, _cache, _link, _tra
 
 
 @pytest.mark.parametrize(
-    ("size", "left_as"),
-    [(1, "state = 'idle in transaction'"), (15 * 2**20, "state = 'active' AND wait_event = 'ClientRead'")],
+    ("size", "obstacle", "left_as"),
+    [
+        (1, "SELECT FROM tplqueue.jobs WHERE number > 0 FOR UPDATE", "state = 'idle in transaction'"),
+        (15 * 2**20, "LOCK TABLE tplqueue.jobs IN SHARE MODE", "state = 'active' AND wait_event = 'ClientRead'"),
+    ],
     ids=["between statements", "half way through a batch"],
 )
 async def test_a_worker_frozen_inside_a_transaction_loses_its_locks_and_not_its_outcome(
-    postgres_url, tmp_path, size, left_as
+    postgres_url, tmp_path, size, obstacle, left_as
 ):
     with Fleet(postgres_url, tmp_path, modules=["tests.system.postgres_jobs"]) as fleet:
         client = fleet.client
         run_id = client.enqueue(DataJobRoot(Echo("done")).after(DataJob(Bulk(size)), DataJob(Echo())))
         frozen = fleet.start(lease=600)
         wait_until(lambda: fleet.journal.names("start"))
-        with psycopg.connect(postgres_url) as trap:  # lets it lock the run, and holds it up at its first write
-            trap.execute("LOCK TABLE tplqueue.jobs IN SHARE MODE")
+        with psycopg.connect(postgres_url) as trap:  # lets it lock the run, and holds it up after that
+            trap.execute(obstacle)
             fleet.open_gate("gate")
             wait_until(lambda: sessions(postgres_url, "wait_event_type = 'Lock' AND backend_xid IS NOT NULL"))
             frozen.signal_all(signal.SIGSTOP)
