@@ -23,13 +23,14 @@ class Threads:
     def __init__(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
         self._names = (f"tplqueue-{name}-{number}" for number in itertools.count())
         self._loop = loop
-        self._todo: queue.SimpleQueue[Offload | None] = queue.SimpleQueue()
+        self._todo: deque[Offload] = deque()
+        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._done: deque[Offload] = deque()
         self._threads: dict[threading.Thread, bool] = {}
         """Each with whether it is in a call."""
         self._idle: deque[None] = deque()
         """An item for each thread that no call is counting on. Taking one is atomic."""
-        self._signalled = self._closed = False
+        self._ringing = self._signalled = self._closed = False
 
     def submit(self, call: Call, executor: Executor | None) -> Offload:
         """Start a call. Only on the loop."""
@@ -39,8 +40,15 @@ class Threads:
             return offload
         if not self._claim_idle_thread():
             threading.Thread(target=self._serve, name=next(self._names), daemon=True).start()
-        self._todo.put(offload)
+        self._todo.append(offload)
+        self._ring()
         return offload
+
+    def _ring(self) -> None:
+        """Wake one thread, unless one is on its way. It wakes the next, so quick calls need not each wake their own."""
+        if not self._ringing:
+            self._ringing = True
+            self._bell.put(None)
 
     def _claim_idle_thread(self) -> bool:
         try:
@@ -58,11 +66,11 @@ class Threads:
 
     def _run_next(self, thread: threading.Thread) -> bool:
         try:
-            offload = self._todo.get(timeout=_LONGEST_IDLE)
-        except queue.Empty:
-            return not self._claim_idle_thread()
-        if offload is None:
-            return False
+            offload = self._todo.popleft()
+        except IndexError:
+            return self._wait()
+        if self._todo:
+            self._ring()
         self._threads[thread] = True
         try:
             if not offload.call.job.cancelled:
@@ -72,6 +80,15 @@ class Threads:
         self._threads[thread] = False
         self._idle.append(None)
         self._finish(offload)
+        return True
+
+    def _wait(self) -> bool:
+        """Sleep until there may be a call, or return False if the thread is no longer needed."""
+        try:
+            self._bell.get(timeout=_LONGEST_IDLE)
+        except queue.Empty:
+            return not self._claim_idle_thread()
+        self._ringing = False
         return True
 
     def _finish(self, offload: Offload) -> None:
@@ -94,7 +111,7 @@ class Threads:
         self._closed = True
         threads = self._threads.copy()
         for _ in threads:
-            self._todo.put(None)
+            self._bell.put(None)
         for thread, in_a_call in threads.items():
             if not in_a_call:
                 thread.join(1)
