@@ -105,6 +105,7 @@ class Dispatcher:
             self.source.crashed(fault)
         self._filling = False
         if more:
+            self.gil.end_burst()
             self.fill()
 
     def _launch(self, attempt: Attempt, delay: float | None) -> None:

@@ -41,6 +41,11 @@ class GilSharing:
         self.is_always_needed, self._while_idle = True, every
         self._look_after(every)
 
+    def end_burst(self) -> None:
+        """Make way after a stretch of jobs that never waited, so that the next ones are leased while the rest run."""
+        if self.is_always_needed:
+            make_way()
+
     def _look_after(self, seconds: float) -> None:
         self.close()
         loop, seconds = asyncio.get_running_loop(), min(seconds, self._while_idle or seconds)
