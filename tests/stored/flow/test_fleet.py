@@ -1,11 +1,15 @@
 """Limits and pauses among several workers."""
 
+import asyncio
+
 import pytest
 
 from tests.core.helpers import Gate
 from tests.stored.flow.test_groups_and_limits import Other, Probe
 from tests.stored.helpers import Step, ended, eventually, root, worker_on
 from tplqueue import Client, Concurrency, DataJobRoot, GraphError, Rate, handler
+from tplqueue._worker.prefetch import Prefetch
+from tplqueue.contracts import Conflict
 
 
 @pytest.fixture
@@ -13,18 +17,25 @@ def probe():
     return Probe()
 
 
-async def test_a_dead_workers_permit_comes_back_though_its_queue_has_no_worker_left(line, cache_url, probe):
-    dead, probe.gates["held"] = line(), Gate()
-    limited = probe.handler(limits=[Concurrency("one", 1)])
+async def test_a_dead_workers_permit_comes_back_though_its_queue_has_no_worker_left(line, probe):
+    dead, live, probe.gates["held"] = line(), line(), Gate()
+    limited, conflicts = probe.handler(limits=[Concurrency("one", 1)]), []
+
+    def conflict_once(rows):  # as when one of that queue's keys changes hands meanwhile
+        if not conflicts and any(row.queue == "abandoned" for row in rows):
+            conflicts.append(rows)
+            raise Conflict
+
+    live.before_commit = conflict_once
     async with worker_on(dead, limited, name="abandoned", lease=0.4) as abandoned:
         await abandoned.enqueue(Step("held"))
         await probe.gates["held"].reached()
         dead.cut()
         abandoned.pause()
-        async with worker_on(cache_url, limited, pulse=60) as queue:
+        async with worker_on(live, limited, pulse=60) as queue:
             await ended(await queue.enqueue(Step("next")))
         dead.mend()
-    assert probe.started == ["held", "next"]
+    assert conflicts and probe.started == ["held", "next"]
 
 
 async def test_the_strictest_live_value_holds_and_a_job_says_which_limit_it_waits_for(cache_url, client, probe):
@@ -106,3 +117,16 @@ async def test_a_raised_rate_reaches_the_jobs_that_wait(cache_url, client):
         await eventually(lambda: client.statistics().succeeded)
     async with limited(Rate("r", 20)):
         await eventually(lambda: client.statistics().succeeded == 3)
+
+
+async def test_a_grouped_job_that_came_while_the_worker_was_full_starts_when_a_slot_is_free(worker, app, monkeypatch):
+    gate = app.gate("busy")
+    monkeypatch.setattr(Prefetch, "ahead", lambda *_: 0 if gate.calls else 4)  # room to spare, until the job starts
+    async with worker(slots=1, pulse=60) as queue:
+        await queue.enqueue(Step("busy"))
+        await gate.reached()
+        run = await queue.enqueue(Step("grouped"), group="g", delay=0.001)
+        await eventually(lambda: queue.client.statistics().ready)
+        await asyncio.sleep(0.1)  # for the hints to pass, which would hide a fault
+        gate.open()
+        assert await ended(run) == "grouped"

@@ -81,3 +81,8 @@ def test_nothing_is_planned_before_the_next_due_time_and_something_is_then(load,
 )
 def test_the_agenda_after_a_transaction(before, plan, granted, next_timer, changes):
     assert before.after(plan, Load(held=1), granted, next_timer, 200, OPTIONS) == attrs.evolve(before, **changes)
+
+
+def test_a_lease_granted_after_one_look_is_not_overdue_before_the_next_however_long_the_pulse():
+    options = WorkerOptions(lease=30, pulse=600, keep_finished=None)
+    assert RESTED.after(TIMERS, Load(), 0, math.inf, 200, options).timers == pytest.approx(220)

@@ -4,6 +4,7 @@ import math
 
 import attrs
 
+from tplqueue._ledger.lease_terms import renewal_due
 from tplqueue._worker.options import WorkerOptions
 
 AT_ONCE = -math.inf
@@ -97,8 +98,10 @@ class Agenda:
         self, plan: Plan, load: Load, granted: int, next_timer: float, now: float, options: WorkerOptions
     ) -> "Agenda":
         """Note that the plan made at `now` was carried out. `next_timer` is when a row that it saw is due."""
+        # No hint tells of a lease, so look again by when one that another worker is granted now could be overdue.
+        next_look = min(now + options.pulse, renewal_due(now, options.lease)) if plan.takeovers else self.timers
         changes: dict[str, float | bool] = {
-            "timers": min(now + options.pulse if plan.takeovers else self.timers, next_timer),
+            "timers": min(next_look, next_timer),
             "has_hint": self.has_hint and not plan.timers,
         }
         if plan.renew or not load.held:

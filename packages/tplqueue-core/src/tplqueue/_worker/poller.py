@@ -166,7 +166,8 @@ class Poller:
             self._hinted, self._agenda = False, self._agenda.after_hint(now)
         load = self._load(active, now)
         plan = self._agenda.plan(load, now)
-        self._groups_may_wait |= plan.timers
+        if plan.timers:  # jobs may have come, even if there is no room for them now
+            self._groups_may_wait, self._left_none = True, False
         if plan.timers or (load.has_news and not plan.lease):  # an outcome may free a permit or make a job ready
             self._limits_rest_until = -math.inf
         if load.has_news or plan != Plan():
@@ -211,7 +212,7 @@ class Poller:
                 turns=self._turns,
                 grouped=self._groups_may_wait,
                 limits_rest=now < self._limits_rest_until,
-                expects_none=self._left_none and not plan.timers,
+                expects_none=self._left_none,
                 suspects=holdings.quarantine.takes_suspects(bool(holdings.held), now),
                 lead=commit / 2,
                 window=max(_RESERVE_AHEAD, 2 * commit),
@@ -293,8 +294,8 @@ class Poller:
         next_timer = time.monotonic() + response.next_timer
         agenda = self._agenda.after(cycle.plan, cycle.load, len(granted), next_timer, cycle.planned_at, self._options)
         self._agenda = agenda.lease_by(selection.retry_at + response.clock_offset)
-        for queue in selection.overdue:
-            with self._store.transaction() as transaction:
+        for queue in selection.overdue:  # after a conflict, the next look finds it overdue still
+            with contextlib.suppress(Conflict), self._store.transaction() as transaction:
                 transact(transaction, Request(queue, timers=True))
 
     def _record_one_by_one(self) -> None:
