@@ -1,13 +1,16 @@
 """Limits and pauses among several workers."""
 
 import asyncio
+import time
 
+import attrs
 import pytest
 
 from tests.core.helpers import Gate
 from tests.stored.flow.test_groups_and_limits import Other, Probe
 from tests.stored.helpers import Step, ended, eventually, root, worker_on
 from tplqueue import Client, Concurrency, DataJobRoot, GraphError, Rate, handler
+from tplqueue._ledger.lease_terms import SUSPECT_LOSSES
 from tplqueue._worker.prefetch import Prefetch
 from tplqueue.contracts import Conflict
 
@@ -130,3 +133,23 @@ async def test_a_grouped_job_that_came_while_the_worker_was_full_starts_when_a_s
         await asyncio.sleep(0.1)  # for the hints to pass, which would hide a fault
         gate.open()
         assert await ended(run) == "grouped"
+
+
+async def test_a_lone_job_under_a_rate_starts_though_commits_are_slow(line, client, probe):
+    cache = line()
+    cache.before_commit = lambda _: time.sleep(0.06)
+    client.enqueue(Step("a"))
+    async with worker_on(cache, probe.handler(limits=[Rate("api", 100)])):
+        await eventually(lambda: probe.started)
+
+
+async def test_a_suspect_under_a_rate_starts_though_it_takes_long_to_get_it_alone(line, client, probe):
+    client.enqueue(Step("a"))
+    cache = line()
+    cache.open(create=False)
+    with cache.transaction() as transaction:
+        (row,) = transaction.ready("default", [Step.payload_id], 1, lock=True)
+        transaction.save([attrs.evolve(row, losses=SUSPECT_LOSSES)])
+    cache.before_commit = lambda rows: time.sleep(0.1 * any(row.alone for row in rows))
+    async with worker_on(cache, probe.handler(limits=[Rate("api", 100)])):
+        await eventually(lambda: probe.started)

@@ -127,6 +127,8 @@ class Holdings:
         quarantine, busy, now, startable = self.quarantine, bool(self.held), time.monotonic(), []
         if (suspect := quarantine.suspect) is not None and not suspect.alone and any(each.alone for each in reports):
             suspect.alone = True  # on record, so it may start
+            if suspect.start_at is not None:  # it would miss each start that a rate gave it, waiting to be alone
+                suspect.start_at = max(suspect.start_at, now)
             quarantine.start(now)
             startable.append(suspect)
         for lease in granted:

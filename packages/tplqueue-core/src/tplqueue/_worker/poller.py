@@ -214,7 +214,7 @@ class Poller:
                 limits_rest=now < self._limits_rest_until,
                 expects_none=self._left_none,
                 suspects=holdings.quarantine.takes_suspects(bool(holdings.held), now),
-                lead=commit / 2,
+                lead=commit,  # nearly all of it may be still to come, and a start within it would be missed every time
                 window=max(_RESERVE_AHEAD, 2 * commit),
             )
         return request
