@@ -62,6 +62,20 @@ async def test_headers_reach_every_job_and_an_enqueues_add_to_a_roots(any_queue,
     assert await ended(run) == "a(x1y2)"
 
 
+@pytest.mark.parametrize("headers", [{}, {"user": "7"}])
+async def test_a_job_that_writes_to_its_headers_changes_no_other_jobs(any_queue, app, headers):
+    seen = []
+
+    def write():
+        seen.append(dict(current_job().headers))
+        current_job().headers["user"] = "left behind"
+
+    app.returns["a"] = app.returns["b"] = write
+    for _ in range(2):
+        await ended(await any_queue.enqueue(root("a").after(job("b")), headers=headers or None))
+    assert seen == [headers] * 4
+
+
 async def test_a_follow_up_fires_each_time_the_run_dies_in_its_group_and_past_capacity(worker, client, app):
     async with worker(capacity=1) as queue:
         run = await queue.enqueue(Step("a", 9), group="acme", on_failure=Step("alarm"))

@@ -90,7 +90,7 @@ class Attempt:
 
     @property
     def headers(self) -> Mapping[str, str]:
-        return self.owner.headers
+        return dict(self.owner.headers)  # a copy, since other jobs share them
 
     @property
     def enqueued_at(self) -> datetime:
