@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from tests.core.payloads import Database, Say, kernel_of
-from tplqueue import DataJob, Handler, Job, PluginError
+from tplqueue import DataJob, Handler, Job, JobRoot, PluginError
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,9 @@ def vague(payload: Say, service: Missing): ...
 def make(when: Missing, db: Database) -> Missing:
     return when, db.url
 
+def alarm(seen: Missing, inputs=()):
+    seen.extend(inputs)
+
 def policy(tries: int, clock: Missing = None) -> Missing:
     return NoRetry()
 
@@ -77,3 +80,12 @@ def test_a_type_that_only_type_checkers_import_matters_only_where_it_is_needed(h
     assert kernel.bind(app.make)("now") == ("now", "here")
     with pytest.raises(PluginError, match=r"vague.*Missing"):
         kernel_of(app.vague)
+
+
+@pytest.mark.parametrize("header", ["from __future__ import annotations", LAZY])
+async def test_a_follow_up_that_names_such_a_type_still_gets_its_failure(header, queue):
+    app, seen = types.ModuleType("app"), []
+    exec(header + SOURCE, vars(app))
+    await queue.enqueue(JobRoot(int, "two", name="parse", on_failure=Job(app.alarm, seen)))
+    await queue.join()
+    assert [failure.name for failure in seen] == ["parse"]

@@ -2,13 +2,12 @@
 
 import enum
 import inspect
-import sys
 from collections.abc import Callable
 from datetime import datetime
 
 import attrs
 
-from tplqueue.contracts import label
+from tplqueue.contracts import label, signature
 from tplqueue_adapters.schedules._when import When
 
 _LONGEST_ID = 400  # bytes: a run's key holds the id and an occasion
@@ -41,18 +40,10 @@ class Schedule:
 
 def _takes_an_occasion(make: Callable[..., object]) -> bool:
     try:
-        _signature(make).bind(None)
+        signature(make).bind(None)
     except TypeError:
         return False
     return not inspect.iscoroutinefunction(make)
-
-
-def _signature(make: Callable[..., object]) -> inspect.Signature:
-    if sys.version_info >= (3, 14):  # by default it evaluates annotations, which may name what is not imported
-        import annotationlib
-
-        return inspect.signature(make, annotation_format=annotationlib.Format.FORWARDREF)
-    return inspect.signature(make)
 
 
 class Outcome(enum.StrEnum):

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -10,6 +9,7 @@ from inspect import Parameter
 from typing import Any
 
 from tplqueue import PluginError
+from tplqueue.contracts import signature
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
@@ -35,7 +35,7 @@ class Parameters:
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
-        self._signature = _signature(fn)
+        self._signature = signature(fn)
         self.title = f"{fn.__module__}.{fn.__qualname__}"
         every = self._signature.parameters
         self.services = tuple(name for name, each in every.items() if each.default is _PROVIDED)
@@ -110,11 +110,3 @@ class Parameters:
         variables = {variable.__name__: variable for variable in getattr(source, "__type_params__", ())}
         holder = types.SimpleNamespace(__annotations__={"it": annotation})
         return typing.get_type_hints(holder, getattr(source, "__globals__", {}), variables, include_extras=True)["it"]
-
-
-def _signature(fn: Callable[..., Any]) -> inspect.Signature:
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return inspect.signature(fn, annotation_format=annotationlib.Format.FORWARDREF)
-    return inspect.signature(fn)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from typing import Any
 
 from tplqueue._graph.data import defaults_of, root_of
@@ -12,6 +11,7 @@ from tplqueue._graph.node import Node, ResultsOf
 from tplqueue._graph.rules import Failure
 from tplqueue.contracts.errors import GraphError
 from tplqueue.contracts.follow_up import FollowUp
+from tplqueue.contracts.signatures import signature
 from tplqueue.contracts.status import NEW, JobStatus
 
 
@@ -44,8 +44,8 @@ def given_failure(top: Node, failure: Failure) -> Node:
         cause.status, cause.outcome, cause.finished_at = JobStatus.FAILED, failure, 0.0
         top.dependencies, top.tolerated = {cause: None} | top.dependencies, {cause: None} | top.tolerated
     else:
-        with contextlib.suppress(ValueError, NameError):  # a built-in may have no signature
-            if "inputs" in inspect.signature(top.fn).parameters:
+        with contextlib.suppress(ValueError):  # a built-in may have no signature
+            if "inputs" in signature(top.fn).parameters:
                 top.fn = functools.partial(top.fn, inputs=[failure])
     return top
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tplqueue._plugins.registry import Registry
-from tplqueue._plugins.services import alternatives, signature
+from tplqueue._plugins.services import alternatives
+from tplqueue.contracts.signatures import signature
 from tplqueue.contracts.values import unknown
 
 _SCALARS = (bool, int, float, str, type(None))

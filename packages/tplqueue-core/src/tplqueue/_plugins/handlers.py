@@ -10,8 +10,9 @@ import attrs
 from tplqueue._graph.job import Job
 from tplqueue._graph.node import underlying
 from tplqueue._graph.options import JobOptions, checked
-from tplqueue._plugins.services import alternatives, evaluated, is_async, parameters, signature, title
+from tplqueue._plugins.services import alternatives, evaluated, is_async, parameters, title
 from tplqueue.contracts.errors import PluginError
+from tplqueue.contracts.signatures import signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from tplqueue._graph.node import underlying
 from tplqueue.contracts.errors import PluginError
+from tplqueue.contracts.signatures import signature
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -30,15 +31,6 @@ def title(thing: object) -> str:
     thing = underlying(thing)
     named: Any = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{named.__module__}.{named.__qualname__}"
-
-
-def signature(fn: Callable[..., Any]) -> inspect.Signature:
-    """Return a function's signature, even if an annotation names what only type checkers import."""
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return inspect.signature(fn, annotation_format=annotationlib.Format.FORWARDREF)
-    return inspect.signature(fn)
 
 
 def requires(fn: Callable[..., Any], name: str) -> bool:

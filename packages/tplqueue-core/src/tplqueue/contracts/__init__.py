@@ -13,6 +13,7 @@ from tplqueue.contracts.retry import RetrySpec, backing_off_with, next_retry
 from tplqueue.contracts.rows import BlobKey, JobKey, JobRow, NewRun, ReadyPlace, RootQuery, Stage, Tally
 from tplqueue.contracts.scheduler import Scheduler
 from tplqueue.contracts.serializer import MOST_BYTES, Serializer, StoredAs
+from tplqueue.contracts.signatures import signature
 from tplqueue.contracts.values import Duration, label, limit, optional_limit, seconds, unknown
 
 __all__ = [
@@ -52,5 +53,6 @@ __all__ = [
     "optional_limit",
     "running_as",
     "seconds",
+    "signature",
     "unknown",
 ]
