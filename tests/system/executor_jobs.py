@@ -174,10 +174,18 @@ def make_lock():
     return threading.Lock()
 
 
+class Throttled(Snooze):
+    """Its own arguments are not its `args`, so unpickling cannot make it again."""
+
+    def __init__(self, headers):
+        super().__init__(float(headers["Retry-After"]))
+
+
 def snooze_twice(grouped):
     job = current_job()
     if job.snoozes < 2:
-        raise BaseExceptionGroup("tasks", [Snooze(3600), Snooze(0.01)]) if grouped else Snooze(0.01)
+        snooze = Throttled({"Retry-After": "0.01"}) if job.snoozes else Snooze(0.01)
+        raise BaseExceptionGroup("tasks", [Snooze(3600), snooze]) if grouped else snooze
     return job.attempt, job.snoozes, job.enqueued_at.timestamp()
 
 

@@ -15,7 +15,7 @@ from multiprocessing import get_context
 import pytest
 
 from tests.core.helpers import NEVER, PATIENCE, BoomError, Gate, Recorder, Tries, boom, echo, outcome, until
-from tplqueue import BlockingQueue, JobFailed, JobRoot, JobStatus, ParallelQueue, PermanentError, run_loop
+from tplqueue import BlockingQueue, JobFailed, JobRoot, JobStatus, ParallelQueue, PermanentError, Snooze, run_loop
 
 
 async def leave():
@@ -198,3 +198,17 @@ async def test_a_closed_queue_lets_go_of_its_observers(with_jobs):
     observer = weakref.ref(observer)
     gc.collect()
     assert observer() is None
+
+
+async def test_a_snooze_that_was_given_no_duration_fails_its_job_and_frees_the_slot():
+    class Throttled(Snooze):
+        def __init__(self): ...
+
+    async def body():
+        raise Throttled
+
+    async with ParallelQueue("test", 1) as queue:
+        run = await queue.enqueue(body)
+        with pytest.raises(JobFailed, match="Throttled"):
+            await run
+        assert await (await queue.enqueue(JobRoot(abs, -1))) == 1

@@ -52,11 +52,14 @@ def cancellation(name: str, reason: str | None = None, successor: str | None = N
 
 
 def snooze_in(error: BaseException) -> Snooze | None:
-    """Return the snooze that an exception is, or the shortest of those that are all there is in a task group's."""
+    """Return the snooze that an exception is, or the shortest of those that are all there is in a task group's.
+
+    It is a plain one, since a subclass may not unpickle. One whose `__init__` set no duration is only an error.
+    """
     if isinstance(error, BaseExceptionGroup):
         inner = [snooze for snooze in map(snooze_in, error.exceptions) if snooze is not None]
         return min(inner, key=lambda snooze: snooze.seconds) if len(inner) == len(error.exceptions) else None
-    return error if isinstance(error, Snooze) else None
+    return Snooze(error.seconds) if isinstance(error, Snooze) and hasattr(error, "seconds") else None
 
 
 def job_failed(failure: Failure) -> JobFailed:
