@@ -15,6 +15,7 @@ import click
 from tplqueue import Client, Kernel, PluginError
 from tplqueue.contracts import label, unknown
 from tplqueue_adapters._pasted import unquoted
+from tplqueue_adapters._setup import SETUP_VARIABLE
 from tplqueue_adapters.cli._apps import apps_of, cache_of
 from tplqueue_adapters.cli._output import note
 
@@ -144,4 +145,4 @@ def _call(name: str) -> None:
         pkgutil.resolve_name(name)()
     except Exception as error:
         raise PluginError(f"--setup {name} failed: {type(error).__name__}: {error}") from error
-    os.environ["TPLQUEUE_SETUP"] = name  # for a ProcessPool's processes to repeat
+    os.environ[SETUP_VARIABLE] = name

@@ -21,10 +21,9 @@ from tplqueue import StoredError, TplqueueError
 from tplqueue.contracts import ReportProgress
 from tplqueue_adapters._logs import logging_setup
 from tplqueue_adapters._processes import describe_exit, has_ended, resident_memory
+from tplqueue_adapters._setup import SETUP_VARIABLE
 from tplqueue_adapters.executors._child import Message, dumps, serve
 
-SETUP_VARIABLE = "TPLQUEUE_SETUP"
-"""The environment variable in which the command line leaves its `--setup`."""
 _TIME_TO_EXIT = 5.0
 _LOOK_EVERY = 0.5  # seconds; a dead process's connection stays open if C code has forked it
 
