@@ -1,24 +1,8 @@
 """Graphs of jobs on bounded queues, with retries and observers."""
 
-from tplqueue._client.client import Client
-from tplqueue._client.info import (
-    AttemptInfo,
-    CacheStatistics,
-    CursorMove,
-    JobAttempts,
-    JobData,
-    JobInfo,
-    LetterGroup,
-    LimitInfo,
-    RunInfo,
-    RunPage,
-    RunState,
-    RunSummary,
-    Wait,
-    WorkerInfo,
-)
-from tplqueue._client.search import RunFilter
-from tplqueue._client.supervision import WorkerLeases
+import importlib
+from typing import TYPE_CHECKING
+
 from tplqueue._dispatch.exits import run_loop
 from tplqueue._frontend.blocking import BlockingQueue, BlockingRun
 from tplqueue._frontend.run import Run
@@ -33,7 +17,6 @@ from tplqueue._observe.events import JobEvent, Observer, Progress
 from tplqueue._observe.hub import Subscription
 from tplqueue._plugins.handlers import Handler, handler, is_handler
 from tplqueue._plugins.kernel import Kernel
-from tplqueue._queue.cache_queue import CacheQueue
 from tplqueue.contracts.current import CurrentJob, current_job
 from tplqueue.contracts.errors import (
     CacheError,
@@ -57,6 +40,41 @@ from tplqueue.contracts.errors import (
 from tplqueue.contracts.retry import NoRetry, Retry, RetryPolicy
 from tplqueue.contracts.status import JobStatus
 from tplqueue.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from tplqueue._client.client import Client
+    from tplqueue._client.info import (
+        AttemptInfo,
+        CacheStatistics,
+        CursorMove,
+        JobAttempts,
+        JobData,
+        JobInfo,
+        LetterGroup,
+        LimitInfo,
+        RunInfo,
+        RunPage,
+        RunState,
+        RunSummary,
+        Wait,
+        WorkerInfo,
+    )
+    from tplqueue._client.search import RunFilter
+    from tplqueue._client.supervision import WorkerLeases
+    from tplqueue._queue.cache_queue import CacheQueue
+else:
+    # These take half the time of the import. A program that stores no job needs none, and a producer no worker.
+    _LOADED_ON_USE = ("_client.info", "_client.search", "_client.client", "_client.supervision", "_queue.cache_queue")
+
+    def __getattr__(name: str) -> object:
+        for module in _LOADED_ON_USE if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                return globals().setdefault(name, found)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list({*globals(), *__all__})
+
 
 __all__ = [
     "AttemptInfo",
