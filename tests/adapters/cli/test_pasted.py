@@ -8,7 +8,7 @@ import pytest
 
 from tests.adapters.cli.support import complaint, work
 from tests.stored.helpers import root
-from tplqueue_adapters._pasted import duration
+from tplqueue_adapters._pasted import duration, moment
 
 STEP = ("enqueue", "test.step/v1", "-m", "tests.stored.helpers")
 STEPS = [{"label": 'zoë ], "'}, {"label": "b"}]
@@ -102,3 +102,8 @@ def test_a_run_id_may_have_capitals_and_blanks(store, tplqueue, client):
     assert answer("show", f" {failed.upper()}\r")["run"]["id"] == failed
     assert answer("dead", "retry", f"{failed.upper()} ", failed) == {"retried": [failed], "no_longer_dead": []}
     assert answer("cancel", f" {waiting.upper()}") == {"cancelled": [waiting]}
+
+
+@pytest.mark.parametrize("text", ["2030-01-31 09:00:00 UTC", "2030-01-31 09:00 GMT", "2030-01-31t09:00z"])
+def test_a_time_may_spell_out_utc(text):
+    assert moment(text).isoformat() == "2030-01-31T09:00:00+00:00"

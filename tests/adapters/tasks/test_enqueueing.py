@@ -1,6 +1,7 @@
 """The decorator, the options and the handle."""
 
 import contextlib
+import enum
 import inspect
 import os
 import pickle
@@ -334,3 +335,10 @@ def test_a_schedule_sees_the_lane_of_its_task(app):
 
 def test_a_task_pickles_by_reference_as_its_function_would():
     assert pickle.loads(pickle.dumps(bill)) is bill
+
+
+def test_a_member_of_a_str_enum_is_in_the_group_of_its_value(app):
+    @app.task(group_by="tenant")
+    def send(tenant: str): ...
+
+    assert send.enqueue(enum.Enum("Tenant", {"NORTH": "north"}, type=str).NORTH).info().group == "north"

@@ -1,8 +1,10 @@
 """Finding any run, in pages."""
 
+import enum
 import random
 from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 
 from tests.core.helpers import NEVER
@@ -105,3 +107,10 @@ def test_a_key_that_is_also_the_start_of_many_ids_is_found_first(client):
     assert client.search(digits, 2)[0].id == meant
     client.enqueue(Step("a"), key=meant)
     assert client.search(meant, 1)[0].id == meant
+
+
+def test_stand_ins_find_what_plain_values_find(client):
+    words = enum.Enum("Words", {"KEY": "order-17", "STATE": "waiting"}, type=str)
+    run_id = client.enqueue(Step("a"), key=words.KEY)
+    assert [run.id for run in client.search(words.KEY)] == [run.id for run in client.runs(words.STATE)] == [run_id]
+    assert client.data(run_id, np.arange(1)) == client.data(run_id, [0]) != []

@@ -18,6 +18,7 @@ _UNITS = {
     ]
     for name in names.split()
 }
+SPELLED_UTC = re.compile(r"(?<=\d) ?(?:z|utc|gmt)$", re.IGNORECASE)
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)(?:,? )?")
 
 
@@ -49,7 +50,7 @@ def duration(text: str) -> float:
 def moment(text: str) -> datetime:
     """Return the time in `2030-01-31T09:00Z`, which must have a zone."""
     try:
-        time = datetime.fromisoformat(unquoted(text))
+        time = datetime.fromisoformat(SPELLED_UTC.sub("Z", unquoted(text)))
     except ValueError:
         raise ValueError(f"{text!r} is not a time; write it as in 2030-01-31T09:00Z") from None
     if time.tzinfo is None:

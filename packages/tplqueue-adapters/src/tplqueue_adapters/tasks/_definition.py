@@ -52,7 +52,7 @@ class Definition:
         value = values.get(self._group_by, self.parameters.data[self._group_by].default)
         if isinstance(value, Job):
             raise TypeError(f"{self._group_by!r} gives the group of {self.payload_id}, so it cannot be a job's result")
-        return None if value is None else str(value)
+        return value if value is None or isinstance(value, str) else str(value)  # str() gives an enum member's name
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by reference, as a function does."""

@@ -29,7 +29,7 @@ from tplqueue._ledger.transitions import DEAD_STAGES
 from tplqueue.contracts.cache import NO_LIMIT, Transaction
 from tplqueue.contracts.errors import RunNotFound
 from tplqueue.contracts.rows import JobRow, Stage
-from tplqueue.contracts.values import Duration, limit, time_left, whole_number
+from tplqueue.contracts.values import Duration, limit, plain, time_left, whole_number
 
 
 class Viewer:
@@ -123,15 +123,15 @@ class Viewer:
 
     def search(self, text: str, limit: int = 50) -> list[RunSummary]:
         """List the runs, of any queue, that have this id or its first four digits or more, this key, or this lane."""
-        digits = None
+        text, digits = plain(text) if isinstance(text, str) else str(text), None
         with contextlib.suppress(RunNotFound):
             digits = canonical_id(text)
         with self._store.transaction() as transaction:
-            return queries.summaries(transaction, by_any_name(transaction, str(text), digits, _bound(limit)))
+            return queries.summaries(transaction, by_any_name(transaction, text, digits, _bound(limit)))
 
     def runs(self, state: RunState, limit: int = 50) -> list[RunSummary]:
         """List the queue's runs in one state: those that ended last, or the oldest of the unfinished."""
-        if not (stages := [stage for stage in endings_of(str(state)) if stage is not None]):
+        if not (stages := [stage for stage in endings_of(state) if stage is not None]):
             return list(self.find(limit, oldest_first=True, state=state).runs)
         with self._store.transaction() as transaction:
             roots = queries.latest_roots(transaction, self.queue, stages, _bound(limit))
@@ -165,7 +165,7 @@ def _rows(transaction: Transaction, run_id: str, numbers: Iterable[int] | None) 
     root = find_root(transaction, run_id)
     if numbers is None:
         return queries.sample(transaction, root, queries.MOST_LISTED)
-    wanted = sorted({number for number in numbers if 0 <= whole_number(number, "a job's number") < root.size})
+    wanted = sorted({int(number) for number in numbers if 0 <= whole_number(number, "a job's number") < root.size})
     return sorted(transaction.get([(root.run_id, n) for n in wanted], lock=False), key=lambda row: row.number)
 
 

@@ -6,12 +6,12 @@ from fractions import Fraction
 from typing import TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from tplqueue_adapters._pasted import SPELLED_UTC
 from tplqueue_adapters.serializers._codec.refusal import Refusal, shown
 from tplqueue_adapters.serializers._codec.zones import in_standard_zone
 
 _Clock = TypeVar("_Clock", datetime, time)
 _PARTS = re.compile(r"(?P<iso>[^\[]+)(?:\[name=(?P<name>[^\]]*)\]|\[(?P<zone>[^\]=]+)\])?(?P<fold>\[fold=1\])?")
-_SPELLED_UTC = re.compile(r"(?<=\d) ?(?:z|utc|gmt)$", re.IGNORECASE)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -33,7 +33,7 @@ def write_datetime(value: datetime) -> str:
 
 
 def read_datetime(text: str) -> datetime:
-    text = _SPELLED_UTC.sub("Z", text.strip())
+    text = SPELLED_UTC.sub("Z", text.strip())
     if len(text.partition("[")[0].removesuffix("Z")) <= len("2025-01-31"):
         raise ValueError("it has no time of day")
     return _read_clock(datetime, text)
