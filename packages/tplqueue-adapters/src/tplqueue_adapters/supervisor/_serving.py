@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Collection
+from contextvars import Context
 from typing import Any
 
 from tplqueue import CacheQueue, CacheUnavailable, QueueClosed
@@ -64,7 +65,8 @@ class Serving:
 
     def _count_start(self, started: int) -> None:
         if started >= (self._settings.max_jobs or math.inf) and self._can_be_replaced():
-            log.info("process %d has started %d jobs, and is replaced", os.getpid(), started)
+            # Outside the job that is starting, or the line would name it.
+            Context().run(log.info, "process %d has started %d jobs, and is replaced", os.getpid(), started)
             self.obey(Order.RETIRE)
 
     async def run(self) -> None:
