@@ -6,7 +6,7 @@ import time
 import attrs
 import pytest
 
-from tests.core.helpers import Gate
+from tests.core.helpers import NEVER, Gate
 from tests.stored.flow.test_groups_and_limits import Other, Probe
 from tests.stored.helpers import Step, ended, eventually, root, worker_on
 from tplqueue import Client, Concurrency, DataJobRoot, GraphError, Rate, handler
@@ -135,7 +135,12 @@ async def test_a_grouped_job_that_came_while_the_worker_was_full_starts_when_a_s
         assert await ended(run) == "grouped"
 
 
-async def test_a_lone_job_under_a_rate_starts_though_commits_are_slow(line, client, probe):
+@pytest.fixture
+def never_late(monkeypatch):
+    monkeypatch.setattr("tplqueue._worker.job_source._LONGEST_MISSING", NEVER)
+
+
+async def test_a_lone_job_under_a_rate_starts_on_time_though_commits_are_slow(line, client, probe, never_late):
     cache = line()
     cache.before_commit = lambda _: time.sleep(0.06)
     client.enqueue(Step("a"))
@@ -143,7 +148,7 @@ async def test_a_lone_job_under_a_rate_starts_though_commits_are_slow(line, clie
         await eventually(lambda: probe.started)
 
 
-async def test_a_suspect_under_a_rate_starts_though_it_takes_long_to_get_it_alone(line, client, probe):
+async def test_a_suspect_under_a_rate_starts_though_it_takes_long_to_get_it_alone(line, client, probe, never_late):
     client.enqueue(Step("a"))
     cache = line()
     cache.open(create=False)
@@ -153,3 +158,13 @@ async def test_a_suspect_under_a_rate_starts_though_it_takes_long_to_get_it_alon
     cache.before_commit = lambda rows: time.sleep(0.1 * any(row.alone for row in rows))
     async with worker_on(cache, probe.handler(limits=[Rate("api", 100)])):
         await eventually(lambda: probe.started)
+
+
+async def test_a_job_under_a_rate_starts_on_a_worker_that_is_always_late(cache_url, client, probe, monkeypatch):
+    monkeypatch.setattr("tplqueue._worker.leases._tolerance", lambda _: -1)
+    monkeypatch.setattr("tplqueue._worker.job_source._LONGEST_MISSING", 0.1)
+    client.enqueue_many([Step("a")] * 3)
+    began = time.monotonic()
+    async with worker_on(cache_url, probe.handler(limits=[Rate("api", 100)])):
+        await eventually(lambda: len(probe.started) == 3)
+    assert probe.times[-1] - began >= 0.2  # one at a time, each after a run of misses of its own

@@ -16,6 +16,7 @@ from tplqueue._client.io_threads import IoThreads
 from tplqueue._dispatch.dispatcher import Dispatcher
 from tplqueue._dispatch.source import Body, Failed, Outcome, Snoozed, Succeeded
 from tplqueue._graph.expand import returned_graph
+from tplqueue._graph.limits import Limit
 from tplqueue._graph.node import Node
 from tplqueue._graph.rules import USER_ERRORS, summary
 from tplqueue._ledger.encoding import is_large, pack, refuse_owned, storable_jobs, within_limit
@@ -35,6 +36,7 @@ from tplqueue.contracts.rows import Stage
 from tplqueue.contracts.status import NEW
 
 _LONGEST_WAIT = 0.5
+_LONGEST_MISSING = 1.0  # seconds for which a worker may miss every start of a rate, before it takes one late
 _STUCK_AFTER = 1.0
 
 
@@ -60,6 +62,7 @@ class JobSource:
         self.reserved: deque[Lease] = deque()
         """Those that wait for the start which a rate has given them."""
         self._timer: asyncio.TimerHandle | None = None
+        self._missing_since: dict[tuple[Limit, ...], float] = {}
         self._late: deque[str] = deque(maxlen=1000)
         self.reports: deque[tuple[Lease, Report]] = deque()
         self.doomed: set[str] = set()
@@ -92,6 +95,8 @@ class JobSource:
             except IndexError:
                 return None
             if self.may_start(lease, time.monotonic()):
+                if self._missing_since:
+                    self._missing_since.pop(lease.limits, None)
                 return lease
             self.hand_back(lease)
 
@@ -114,7 +119,12 @@ class JobSource:
             return False
         if lease.start_at is None:
             return now - lease.granted <= self.longest_wait
-        return now <= lease.safe_until and not lease.has_missed_its_start(now)
+        if lease.has_missed_its_start(now):
+            # A loop that is always slow, as beside threads that compute, must not forfeit every start for ever.
+            since = self._missing_since.setdefault(lease.limits, now)
+            if now - since < _LONGEST_MISSING or now - lease.start_at > self.longest_wait:
+                return False
+        return now <= lease.safe_until
 
     async def fetch(self, lease: Lease) -> None:
         await self._loader.fetch(lease, lambda: not self._dispatcher.paused)
