@@ -8,6 +8,7 @@ import pytest
 from tests.core.helpers import PATIENCE, Gate
 from tests.stored.helpers import Orphan, Step, ended, eventually, job, root, worker_on
 from tplqueue import DataJob, DataJobRoot
+from tplqueue._worker.holdings import Holdings
 from tplqueue._worker.prefetch import Prefetch
 
 
@@ -40,8 +41,8 @@ async def test_jobs_leased_ahead_of_a_long_one_go_to_an_idle_worker(worker, app,
             await eventually(lambda: app.calls.count("behind") == 20)
 
 
-async def test_a_job_of_higher_priority_goes_ahead_of_those_that_were_leased_ahead(line, client):
-    cache, order = line(), []
+async def test_a_job_of_higher_priority_goes_ahead_of_those_that_were_leased_ahead(cache_url, client, monkeypatch):
+    order, leased_at, recorded = [], [], Holdings.recorded
 
     async def step(payload: Step):
         order.append(payload.label)
@@ -49,15 +50,16 @@ async def test_a_job_of_higher_priority_goes_ahead_of_those_that_were_leased_ahe
             client.enqueue(Step("urgent"), priority=1)
         await asyncio.sleep(0.001)
 
-    def note_lease(rows):
-        if any(row.priority and row.stage == "leased" for row in rows):
-            order.append("leased")
+    def note_lease(self, reports, granted, *others):
+        recorded(self, reports, granted, *others)
+        if any(lease.row.priority for lease in granted):
+            leased_at.append(len(order))
 
-    cache.after_commit = note_lease
+    monkeypatch.setattr(Holdings, "recorded", note_lease)
     client.enqueue_many([Step("plain")] * 600)
-    async with worker_on(cache, step, slots=4) as queue:
+    async with worker_on(cache_url, step, slots=4) as queue:
         await queue.join()
-    assert order.index("urgent") - order.index("leased") < 40  # of some 150 that wait
+    assert order.index("urgent") - leased_at[-1] <= 4  # those that had slots, of some 150 that wait
 
 
 async def test_leases_are_renewed_while_a_jobs_data_is_being_read(line, app, client):

@@ -55,6 +55,8 @@ class Holdings:
             elif now >= quarantine.until and len(self.held) - len(source.reports) > 1:
                 quarantine.give_up(now)
                 source.hand_back(suspect)
+        while source.wakes:  # first, so that none overtakes the report of the failure whose wait it is to end
+            self.wakes.append(source.wakes.popleft())
         durations = []
         for _ in range(len(source.reports)):
             lease, report = source.reports.popleft()
@@ -68,8 +70,6 @@ class Holdings:
         self.prefetch.observe(durations, now)
         while source.cancels:
             self.cancels.append(source.cancels.popleft())
-        while source.wakes:
-            self.wakes.append(source.wakes.popleft())
 
     def load(self, active: bool, keeps_time: bool, loop_is_blocked: bool, now: float) -> Load:
         takes_more = active and not loop_is_blocked and self.quarantine.suspect is None
