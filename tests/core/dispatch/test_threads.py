@@ -5,7 +5,9 @@ import random
 import sys
 import threading
 
-from tests.core.helpers import PATIENCE, BoomError, noop, until
+import pytest
+
+from tests.core.helpers import NEVER, PATIENCE, BoomError, noop, until
 from tplqueue import JobFailed, JobRoot
 
 
@@ -27,8 +29,9 @@ async def test_one_that_blocks_holds_up_neither_the_loop_nor_the_others(queue):
     assert await slow is True
 
 
-async def test_every_slot_gets_a_thread_just_as_idle_ones_exit(queue, monkeypatch):
-    monkeypatch.setattr("tplqueue._dispatch.threads._LONGEST_IDLE", 0.0002)
+@pytest.mark.parametrize("longest_idle", [0.0002, NEVER], ids=["just as idle ones exit", "from among those asleep"])
+async def test_every_slot_gets_a_thread(queue, monkeypatch, longest_idle):
+    monkeypatch.setattr("tplqueue._dispatch.threads._LONGEST_IDLE", longest_idle)
     rng, barrier, interval = random.Random(8), threading.Barrier(4, timeout=PATIENCE), sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     try:

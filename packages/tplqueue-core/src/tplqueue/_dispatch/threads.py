@@ -24,13 +24,13 @@ class Threads:
         self._names = (f"tplqueue-{name}-{number}" for number in itertools.count())
         self._loop = loop
         self._todo: deque[Offload] = deque()
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._done: deque[Offload] = deque()
         self._threads: dict[threading.Thread, bool] = {}
         """Each with whether it is in a call."""
         self._idle: deque[None] = deque()
         """An item for each thread that no call is counting on. Taking one is atomic."""
-        self._ringing = self._signalled = self._closed = False
+        self._waking = self._signalled = self._closed = False
 
     def submit(self, call: Call, executor: Executor | None) -> Offload:
         """Start a call. Only on the loop."""
@@ -41,14 +41,14 @@ class Threads:
         if not self._claim_idle_thread():
             threading.Thread(target=self._serve, name=next(self._names), daemon=True).start()
         self._todo.append(offload)
-        self._ring()
+        self._wake_one()
         return offload
 
-    def _ring(self) -> None:
+    def _wake_one(self) -> None:
         """Wake one thread, unless one is on its way. It wakes the next, so quick calls need not each wake their own."""
-        if not self._ringing:
-            self._ringing = True
-            self._bell.put(None)
+        if not self._waking:
+            self._waking = True
+            self._wakeups.put(None)
 
     def _claim_idle_thread(self) -> bool:
         try:
@@ -70,7 +70,7 @@ class Threads:
         except IndexError:
             return self._wait()
         if self._todo:
-            self._ring()
+            self._wake_one()
         self._threads[thread] = True
         try:
             if not offload.call.job.cancelled:
@@ -85,10 +85,10 @@ class Threads:
     def _wait(self) -> bool:
         """Sleep until there may be a call, or return False if the thread is no longer needed."""
         try:
-            self._bell.get(timeout=_LONGEST_IDLE)
+            self._wakeups.get(timeout=_LONGEST_IDLE)
         except queue.Empty:
             return not self._claim_idle_thread()
-        self._ringing = False
+        self._waking = False
         return True
 
     def _finish(self, offload: Offload) -> None:
@@ -111,7 +111,7 @@ class Threads:
         self._closed = True
         threads = self._threads.copy()
         for _ in threads:
-            self._bell.put(None)
+            self._wakeups.put(None)
         for thread, in_a_call in threads.items():
             if not in_a_call:
                 thread.join(1)
