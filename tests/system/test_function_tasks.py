@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -31,6 +32,10 @@ def send(order: int) -> Receipt:
 @app.task
 def place(order: int) -> str:
     return send.enqueue(order).id
+
+@app.task(executor=pool)
+def place_from_a_pool(order: int) -> str:
+    return place.enqueue(order).id
 
 @app.task
 def total(receipts: list[Receipt]) -> int:
@@ -86,12 +91,14 @@ def test_a_worker_finds_the_apps_cache_and_all_its_queues(python, cache_url, mon
     assert python("-m", "shop", f"{results}; print(c.info().queue)") == "Receipt(order=17) 6\nmail"
 
 
-def test_the_cache_flag_reaches_the_enqueues_of_jobs(python):
+def test_the_cache_flag_reaches_the_enqueues_of_jobs_also_in_a_pool(python, monkeypatch, tmp_path):
+    monkeypatch.setenv("SHOP_URL", "sqlite:///own.db")
     cache = ("--cache", "sqlite:///flag.db")
-    python(*TPLQUEUE, "enqueue", "shop.place", '{"order": 1}', "--import", "shop", *cache)
+    python(*TPLQUEUE, "enqueue", "shop.place_from_a_pool", '{"order": 1}', "--import", "shop", *cache)
     python(*TPLQUEUE, "worker", "shop", "--until-empty", *cache)
     counts = json.loads(python(*TPLQUEUE, "status", "--json", *cache))
-    assert json.dumps(counts).count('"succeeded": 1') == 2, counts
+    assert sorted(re.findall(r'"succeeded": (\d+)', json.dumps(counts))) == ["1", "2"], counts
+    assert not (tmp_path / "own.db").exists()
 
 
 def test_a_worker_whose_app_has_no_cache_says_how_to_name_one(python):

@@ -37,6 +37,11 @@ def test_a_killed_postgres_connection_fails_no_job_in_any_worker_with_django(pos
     postgres_site.run("killed_connections")
 
 
+def test_the_command_enqueues_as_a_task_does_and_its_worker_keeps_to_the_projects_store(sqlite_site):
+    sqlite_site.configure()
+    sqlite_site.run("commands")
+
+
 def test_a_stored_name_is_never_imported(sqlite_site):
     sqlite_site.run("stored_names")
 

@@ -7,7 +7,7 @@ import attrs
 
 @attrs.frozen
 class Host:
-    """It is passed as click's `obj`. Flags still beat it."""
+    """It is passed as click's `obj`. Flags still beat it, except that a worker keeps to its cache."""
 
     config: dict[str, Any] = attrs.field(repr=False)  # it may hold a password
     """In place of the nearest file's. Its cache beats any that an app names."""

@@ -59,16 +59,17 @@ def with_target(command: Callable[..., None], *, many_queues: bool = False) -> C
         # An empty --cache is an error later on. It must not fall back, since it is often a variable that was not set.
         chosen = {} if cache is None else {"cache": cache}
         if (host := click.get_current_context().find_object(Host)) is None:
-            settings = load_config(config) | chosen
+            settings = load_config(config)
         else:
-            settings = host.settings(None if config is None else load_config(config)) | chosen
+            settings = host.settings(None if config is None else load_config(config))
             setup, queue = setup or host.setup, queue or host.queues
             if rest.get("modules"):
                 rest["modules"] += host.modules
         given = {"TPLQUEUE_CACHE": cache, "TPLQUEUE_CONFIG": config and str(pasted_path(config).absolute())}
         flags = {name: value for name, value in given.items() if value is not None}
         queues = tuple(dict.fromkeys(queue)) if many_queues else queue[-1:]
-        command(Target(settings, queues, setup, imports, flags, host is not None), **rest)
+        own_cache = (settings if host is None else host.config)["cache"]
+        command(Target(settings | chosen, queues, setup, imports, flags, host is not None, own_cache), **rest)
 
     return wrapper
 

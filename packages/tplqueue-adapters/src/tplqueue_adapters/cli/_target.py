@@ -16,7 +16,7 @@ from tplqueue import Client, Kernel, PluginError
 from tplqueue.contracts import label, unknown
 from tplqueue_adapters._pasted import unquoted
 from tplqueue_adapters._setup import SETUP_VARIABLE
-from tplqueue_adapters.cli._apps import apps_of, cache_of
+from tplqueue_adapters.cli._apps import apps_of, cache_of, redirect
 from tplqueue_adapters.cli._output import note
 
 _NO_CACHE = "name a cache with --cache or TPLQUEUE_CACHE, or in tplqueue.toml, as in --cache sqlite:///jobs.db"
@@ -33,8 +33,10 @@ class Target:
     _flags: dict[str, str] = attrs.field(factory=dict, repr=False)
     """What `--cache` and `--config` gave, by the variables that stand for them."""
     _is_hosted: bool = False
-    _app_queues: dict[str, str] | None = attrs.field(default=None, init=False)
-    """The queue of each task, once an `App` has been found."""
+    _own_cache: str | None = attrs.field(default=None, repr=False)
+    """The host's cache, or else the configured one, whatever the flags say."""
+    _app_queues: tuple[str, ...] = attrs.field(default=(), init=False)
+    """Those that tasks and the configuration name, once an `App` has been found."""
     _is_loaded: bool = attrs.field(default=False, init=False)
 
     def require_a_way_to_the_cache(self, modules: Sequence[str]) -> None:
@@ -67,13 +69,21 @@ class Target:
     @property
     def queues(self) -> tuple[str, ...]:
         """The queues of a subcommand that takes several. Once an app is loaded, they default to all of its own."""
-        if self._queues or self._app_queues is None:
+        if self._queues or not self._app_queues:
             return self._queues or ("default",)
         return tuple(dict.fromkeys(["default", *self._config["queues"]]))
 
-    def queue_for(self, payload_id: str) -> str:
-        """Return `--queue`, or else the queue that the task with this id names."""
-        return self.queue if self._queues else (self._app_queues or {}).get(payload_id, "default")
+    @property
+    def chosen_queue(self) -> str | None:
+        """`--queue`, if it is given."""
+        return self.queue if self._queues else None
+
+    def check_queue(self, name: str) -> None:
+        """Refuse a queue that the loaded apps do not have, in the words of their own enqueue."""
+        if self._app_queues:
+            from tplqueue_adapters.tasks._routing import check_queue
+
+            check_queue(name, self._app_queues)
 
     @property
     def worker(self) -> dict[str, Any]:
@@ -114,15 +124,25 @@ class Target:
             return kernel
         if "TPLQUEUE_CACHE" not in self._flags and not self._is_hosted:
             self._config["cache"] = cache_of(apps, self._config["cache"])
-        tasks = [task for app in apps for task in app.tasks.values()]
-        self._app_queues = {task.payload_id: task.definition.queue or "default" for task in tasks}
-        self._config["queues"] = {name: {} for name in self._app_queues.values()} | queues
+        self._app_queues = (*(name for app in apps for name in app.queues), *self._config["queues"])
+        self._config["queues"] = {name: {} for name in self._app_queues} | queues
         return Kernel(modules or (), config=self._config | {"modules": configured})
 
-    def pass_on_to_apps(self) -> None:
-        """Have an `App()` go by `--cache` and `--config` when a job enqueues, also from the process of a pool."""
-        if self._app_queues is not None:
-            os.environ.update(self._flags)
+    def require_the_hosts_cache(self) -> None:
+        """Raise if a flag names another cache than the one that the host's tasks enqueue into."""
+        if self._is_hosted and self.cache != unquoted(self._own_cache or ""):
+            raise click.UsageError(
+                "--cache or --config names another store than the project's, which is where this worker's jobs would "
+                "enqueue; name it as the cache in the backend's OPTIONS, or if that has none in TPLQUEUE_CACHE"
+            )
+
+    def pass_on_to_apps(self, kernel: Kernel) -> None:
+        """Have the apps go by `--cache` and `--config` when a job enqueues, also from the process of a pool."""
+        if not self._app_queues:
+            return
+        if "TPLQUEUE_CACHE" in self._flags and not self._is_hosted:
+            redirect(apps_of(kernel), self._own_cache, self.cache)
+        os.environ.update(self._flags)
 
     def client(self, queue: str | None = None) -> Client:
         """Return a client for a store that exists."""

@@ -1,6 +1,7 @@
 """`tplqueue enqueue`."""
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
@@ -69,18 +70,21 @@ def enqueue(
         raise click.UsageError("--key names one run, so it cannot go with --file")
     if options["key"] is None and (replace or options["key_until"]):
         raise click.UsageError(f"{'--replace' if replace else '--key-until'} needs --key")
-    if options["max_delay"] is not None and not replace:
-        raise click.UsageError("--max-delay bounds how long replacements put a run off, so it needs --replace")
     target.require_a_way_to_the_cache(modules)
     kernel = target.load(modules)
     if target.cache.lower().startswith("memory:"):
         raise click.UsageError("a memory:// cache would vanish with this command, and the runs with it")
     payloads = _Payloads(kernel, _payload_class(kernel, payload_id))
     options |= {"headers": dict(headers) or None, "on_failure": on_failure and _follow_up(kernel, *on_failure)}
-    with Queues(kernel).client(target.queue_for(payload_id)) as client:
+    options |= {"queue": target.chosen_queue, "if_exists": "replace" if replace else None}
+    with contextlib.ExitStack() as stack:
         try:
             texts = [("", fields or "")] if file is None else json_texts(file)
-            ids = client.enqueue_many(payloads.decode(texts), if_exists="replace" if replace else "raise", **options)
+            roots, queue, keywords = _routed(payloads.decode(texts), options, target, Queues(kernel))
+            if options["max_delay"] is not None and keywords.get("if_exists") != "replace":
+                raise click.UsageError("--max-delay bounds how long replacements put a run off, so it needs --replace")
+            client = stack.enter_context(Queues(kernel).client(queue))
+            ids = _store(client, roots, **keywords)
         except SerializationError as error:
             where = "" if file is None else f"{file.name}, {payloads.place}: "
             raise ValueError(
@@ -89,9 +93,6 @@ def enqueue(
         except json.JSONDecodeError as error:
             fault = f"line {error.lineno}: not valid JSON: {error.msg}: column {error.colno}"
             raise ValueError(f"{file and file.name}, {fault}; nothing was stored") from None
-        except DuplicateKey as error:
-            ids = [error.run_id]
-            note(f"Nothing was stored: {error}.")
         if as_json:
             print_json(ids)
         else:
@@ -100,6 +101,36 @@ def enqueue(
             _warn_if_unhandled(client, payload_id)
         else:
             note("Nothing was stored: the file holds no payload.")
+
+
+def _routed(
+    payloads: Iterator[object], options: dict[str, Any], target: Target, queues: Queues
+) -> tuple[Iterable[object], str, dict[str, Any]]:
+    """Return the roots, their queue and the keywords for its client, as an app's `enqueue` would have them."""
+    from tplqueue_adapters.tasks._routing import routed
+    from tplqueue_adapters.tasks._task import as_call
+
+    def check(queue: str) -> None:
+        target.check_queue(queue)
+        queues.options(queue)
+
+    if (first := next(payloads, None)) is None:
+        return (), target.queue, {}
+    root, rest = as_call(first, options)
+    queue, keywords = routed(root, rest, check=check)  # the payloads are of one class, so this holds for them all
+    check(queue)
+    return itertools.chain([root], (as_call(each, options)[0] for each in payloads)), queue, keywords
+
+
+def _store(client: Client, roots: Iterable[object], if_exists: str = "return", **keywords: Any) -> list[str]:
+    """Enqueue, with a note if the id is that of a run which already had the key."""
+    try:
+        return client.enqueue_many(roots, if_exists="replace" if if_exists == "replace" else "raise", **keywords)
+    except DuplicateKey as error:
+        if if_exists == "raise":
+            raise
+        note(f"Nothing was stored: {error}.")
+        return [error.run_id]
 
 
 class _Payloads:

@@ -70,6 +70,7 @@ def worker(
     from tplqueue_adapters.supervisor import Settings, run_worker
 
     target.require_a_way_to_the_cache(modules)
+    target.require_the_hosts_cache()
     overrides = _given(max_parallelism=parallelism, lease=lease, grace=grace)
     options = target.worker | _given(
         processes=processes, max_jobs=max_jobs, max_memory=max_memory, log_format=log_format
@@ -102,7 +103,7 @@ def _load(
         cache = target.cache
     except click.UsageError as error:  # which a supervised process would report as a crash
         raise ValueError(error.message) from None
-    target.pass_on_to_apps()
+    target.pass_on_to_apps(kernel)
     queues = Queues(kernel)
     return Application(
         kernel,

@@ -2,17 +2,35 @@
 
 from typing import Any
 
-from tplqueue_adapters.django._compat import Task
+from tplqueue_adapters.django._compat import Task, TaskException
 from tplqueue_adapters.django._registry import Call, call_of
-from tplqueue_adapters.django._task import declared_for
+from tplqueue_adapters.django._task import declared_for, using
 from tplqueue_adapters.tasks import TaskJob
 from tplqueue_adapters.tasks._options import OF_HANDLER, OF_JOB, SortedOptions
 from tplqueue_adapters.tasks._task import as_stored
+
+_DJANGOS_NAMES = {"queue": "queue_name", "at": "run_after"}
 
 
 def job(task: "Task[..., Any]", /, *args: Any, **kwargs: Any) -> TaskJob[Any]:
     """Return a call of a task as a job, for a `Schedule`, a graph or `on_failure=`."""
     return job_of(task, call_of(task, args, kwargs, task.backend))
+
+
+def job_of_payload(call: Call, options: dict[str, Any]) -> TaskJob[Any]:
+    """Return the job of a bare payload. `options`, by our names, beat its fields, and those its task's options."""
+    own = {
+        "backend": None if call.backend == "default" else call.backend,
+        "priority": call.priority or None,
+        "run_after": None if "delay" in options else call.run_after,
+        "retry": call.retry,
+    }
+    given = {_DJANGOS_NAMES.get(name, name): value for name, value in options.items()}
+    try:
+        task = using(call.task, **own | given)
+    except TaskException as error:
+        raise ValueError(f"{call.payload_id}: {error}") from error
+    return job(task, *call.args, **call.kwargs)
 
 
 def job_of(task: "Task[..., Any]", call: Call) -> TaskJob[Any]:

@@ -27,6 +27,11 @@ class Call:
     retry: str | dict[str, Any] | None = None
     """The call's own policy, by which an attempt knows whether it is the last."""
 
+    def __tplqueue_job__(self, **options: Any) -> Any:
+        from tplqueue_adapters.django._jobs import job_of_payload  # which imports this module
+
+        return job_of_payload(self, options)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return (_unpickled, (self.task.func.__module__, self.payload_id, attrs.astuple(self, recurse=False)))
 

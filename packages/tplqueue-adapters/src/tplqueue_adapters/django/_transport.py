@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from tplqueue import Client, Kernel
-from tplqueue_adapters.config import Queues
 from tplqueue_adapters.django._cache import ProjectCache
 from tplqueue_adapters.django._databases import in_tests
 from tplqueue_adapters.django._project import default_project
 from tplqueue_adapters.tasks import App
+from tplqueue_adapters.tasks._routing import check_queue
 from tplqueue_adapters.tasks.transport import overriding, set_default_transport
 
 
@@ -22,7 +22,7 @@ class _Transport:
         state = (project.cache, len(app.tasks))
         if (known := self._clients.get((app, queue))) is None or known[:2] != state:
             kernel = Kernel([app], config=project.config)
-            Queues(kernel, names=(*app.queues, *project.queues)).options(queue)  # refuses one that no worker takes
+            check_queue(queue, (*app.queues, *project.queues, *kernel.config["queues"]))
             known = self._clients[app, queue] = (*state, project.client(queue, kernel))
         return known[2]
 

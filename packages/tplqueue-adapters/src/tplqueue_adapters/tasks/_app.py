@@ -14,7 +14,7 @@ from tplqueue_adapters.tasks._definition import Definition
 from tplqueue_adapters.tasks._handle import Handle
 from tplqueue_adapters.tasks._options import CallOptions, TaskOptions, of_task
 from tplqueue_adapters.tasks._routing import routed
-from tplqueue_adapters.tasks._task import Task
+from tplqueue_adapters.tasks._task import Task, as_call
 from tplqueue_adapters.tasks.transport import CacheTransport, transport_of
 
 P = ParamSpec("P")
@@ -141,7 +141,8 @@ class App:
     def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
     def enqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
         """Store a graph, by its last job, or a bare payload. It goes to the queue that its tasks name."""
-        transport, (queue, given) = transport_of(self, self._transport), routed(root, options, check=self.client)
+        root, rest = as_call(root, options)
+        transport, (queue, given) = transport_of(self, self._transport), routed(root, rest, check=self.client)
         return Handle(transport.enqueue(self, queue, root, given), functools.partial(transport.client, self, queue))
 
     @overload
@@ -150,9 +151,15 @@ class App:
     async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]: ...
     async def aenqueue(self, root: object, /, **options: Unpack[CallOptions]) -> Handle[Any]:
         """Do `enqueue` without blocking the event loop."""
-        transport, (queue, given) = transport_of(self, self._transport), routed(root, options, check=self.client)
+        root, rest = as_call(root, options)
+        transport, (queue, given) = transport_of(self, self._transport), routed(root, rest, check=self.client)
         run_id = await transport.aenqueue(self, queue, root, given)
         return Handle(run_id, functools.partial(transport.client, self, queue))
+
+    @property
+    def is_used(self) -> bool:
+        """Whether it has enqueued into its own cache, or given out a client of it, since it was last closed."""
+        return self._transport.is_used
 
     def close(self) -> None:
         """Let go of its connections. A later call connects again."""

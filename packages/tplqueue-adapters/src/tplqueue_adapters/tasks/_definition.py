@@ -20,6 +20,9 @@ from tplqueue_adapters.tasks._payload import new_payload, payload_class
 class Definition:
     """What all the calls of one task share. Its options are checked at once, and its annotations on first use."""
 
+    job_of: Callable[..., Job[Any]]
+    """Makes a job of a bare payload. The task sets it."""
+
     def __init__(self, fn: Callable[..., Any], options: Mapping[str, Any]) -> None:
         if not inspect.isfunction(inspect.unwrap(fn)) or not hasattr(fn, "__qualname__"):
             raise TypeError(f"@app.task decorates a function and takes its options by keyword, not {fn!r:.200}")
@@ -40,7 +43,7 @@ class Definition:
     @functools.cached_property
     def parts(self) -> tuple[type, TaskHandler]:
         """Its payload class and its handler. Threads that race get the same."""
-        payload = payload_class(self.parameters, self.payload_id, functools.partial(_payload_of, self))
+        payload = payload_class(self.parameters, self.payload_id, functools.partial(_payload_of, self), self.job_of)
         kind = AsyncTaskHandler if inspect.iscoroutinefunction(self.fn) else TaskHandler
         made = self._mark(kind(self.fn, self.parameters, payload, (_handler_of, (self,))))
         return self._made.setdefault("parts", (payload, made))

@@ -11,8 +11,13 @@ LINKS = "$jobs"
 """The field for `Links`. No parameter can have this name."""
 
 
-def payload_class(parameters: Parameters, payload_id: str, rebuild: Callable[..., Any]) -> type:
-    """Make the class. `rebuild(values, is_local)` makes an instance again in another process, and must pickle."""
+def payload_class(
+    parameters: Parameters, payload_id: str, rebuild: Callable[..., Any], job_of: Callable[..., Any]
+) -> type:
+    """Make the class. `rebuild(values, is_local)` makes an instance again in another process, and must pickle.
+
+    `job_of(payload, **options)` makes the task's job of an instance that is enqueued bare.
+    """
     required = parameters.required
 
     def initialize(self: Any, /, **values: Any) -> None:
@@ -22,6 +27,9 @@ def payload_class(parameters: Parameters, payload_id: str, rebuild: Callable[...
                 raise TypeError(f"the argument {name!r} is missing, and {parameters.title} has no default for it")
         self.__dict__ = values
 
+    def as_job(self: Any, /, **options: Any) -> Any:
+        return job_of(self, **options)
+
     # Every field is optional to a serializer, since a default or a job's result may fill it, and none is ever made.
     kinds = {name: parameters.kinds[name] for name in parameters.data} | {LINKS: Links}
     namespace: dict[str, Any] = {name: dataclasses.field(default_factory=object) for name in kinds}
@@ -30,6 +38,7 @@ def payload_class(parameters: Parameters, payload_id: str, rebuild: Callable[...
         "__doc__": f"The arguments of {parameters.title}.",
         "__init__": initialize,
         "__reduce__": lambda self: (rebuild, (vars(self), is_local(self))),
+        "__tplqueue_job__": as_job,
     }
     if "payload_id" in kinds:
         namespace["__getattribute__"] = _hide_the_class_id
@@ -69,3 +78,8 @@ def new_payload(cls: type, values: dict[str, Any], local: bool) -> Any:
 def is_local(payload: object) -> bool:
     """Whether a payload is the one that its job was built with, and was not read from a store."""
     return getattr(payload, "__is_local__", False)
+
+
+def job_maker(payload: object) -> Callable[..., Any] | None:
+    """For the payload of a task, ours or Django's, return what makes its job, given the options of `using`."""
+    return None if isinstance(payload, type) else getattr(payload, "__tplqueue_job__", None)

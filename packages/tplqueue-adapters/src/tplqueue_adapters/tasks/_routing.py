@@ -1,9 +1,9 @@
 """Where a graph is enqueued, and with which keywords."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from tplqueue.contracts import FollowUp
+from tplqueue.contracts import FollowUp, unknown
 from tplqueue_adapters.tasks._job import TaskJob, queue_of
 from tplqueue_adapters.tasks._options import SortedOptions, of_call
 from tplqueue_adapters.tasks._task import Task, as_stored
@@ -29,3 +29,12 @@ def routed(
     if check is not None and isinstance(follow_up := given.get("on_failure", own.follow_up), FollowUp):
         check(follow_up.queue)
     return queue, own.of_enqueue | given
+
+
+def check_queue(queue: str, known: Collection[str]) -> None:
+    """Refuse a queue that a worker would not take, where its jobs would wait for ever."""
+    if queue not in known:
+        raise ValueError(
+            f"{unknown('queue', queue, set(known))} (a worker takes only the queues that are declared: name it on a "
+            f"task, as in @app.task(queue={queue!r}), or among the configuration's queues)"
+        )

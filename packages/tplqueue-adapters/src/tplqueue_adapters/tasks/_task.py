@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from tplqueue import Job
@@ -13,7 +14,7 @@ from tplqueue_adapters.tasks._definition import Definition, check_root_options
 from tplqueue_adapters.tasks._job import TaskJob, queue_of
 from tplqueue_adapters.tasks._links import Links, take_jobs
 from tplqueue_adapters.tasks._options import CallOptions, SortedOptions, of_call, overlaid
-from tplqueue_adapters.tasks._payload import LINKS, new_payload
+from tplqueue_adapters.tasks._payload import LINKS, job_maker, new_payload
 
 if TYPE_CHECKING:
     from tplqueue_adapters.tasks._app import App
@@ -36,6 +37,7 @@ class Task(Generic[P, Returned_co, Result_co]):
         if sys.version_info >= (3, 12) and inspect.iscoroutinefunction(definition.fn):
             inspect.markcoroutinefunction(self)
         self._use({})
+        definition.job_of = self._job_of
 
     def _use(self, given: dict[str, Any]) -> None:
         self._given = given
@@ -82,7 +84,7 @@ class Task(Generic[P, Returned_co, Result_co]):
         """Return a call as a job. A job in an argument, or in its list or dict, runs first and becomes its result."""
         definition = self.definition
         values = definition.parameters.bind(args, kwargs)
-        group = None if "group" in self._given else definition.group_of(values)
+        group = self._group_of(values)
         jobs: list[Job[Any]] = []
         for value in values.values():
             if isinstance(value, _MAY_HOLD_JOBS):
@@ -94,6 +96,13 @@ class Task(Generic[P, Returned_co, Result_co]):
         job: TaskJob[Result_co] = TaskJob(new_payload(cls, values, True), handler, self._options, group)
         return job.after(*jobs) if jobs else job
 
+    def _job_of(self, payload: object, **options: Unpack[CallOptions]) -> TaskJob[Result_co]:
+        task = self.using(**options) if options else self
+        return TaskJob(payload, self.definition.parts[1], task._options, task._group_of(vars(payload)))
+
+    def _group_of(self, values: dict[str, Any]) -> str | None:
+        return None if "group" in self._given else self.definition.group_of(values)
+
     def handle(self, run_id: str) -> Handle[Result_co]:
         """Return a handle on a run of this task, by its id."""
         return self.app.handle(run_id)
@@ -102,10 +111,16 @@ class Task(Generic[P, Returned_co, Result_co]):
         return self.app.__tplqueue_plugins__()
 
 
+def as_call(root: object, options: Mapping[str, Any]) -> tuple[object, Mapping[str, Any]]:
+    """Make of a task's bare payload the job that `task.using(**options)` would. Anything else is returned as it is."""
+    make = job_maker(root)
+    return (root, options) if make is None else (make(**of_call(options)), {})
+
+
 def as_stored(options: dict[str, Any]) -> dict[str, Any]:
     """Return options in which a task that is named as the follow-up has become a job, for its own queue."""
     if (follow_up := options.get("on_failure")) is None:
         return options
-    job = follow_up.job() if isinstance(follow_up, Task) else follow_up
+    job = follow_up.job() if isinstance(follow_up, Task) else as_call(follow_up, {})[0]
     queue = queue_of([job])
     return options | {"on_failure": job if queue is None else FollowUp(job, queue)}

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tplqueue import Client
 from tplqueue.contracts import Cache
 from tplqueue_adapters.config import Queues
+from tplqueue_adapters.tasks._replacing import replacement_of
+from tplqueue_adapters.tasks._routing import check_queue
 
 if TYPE_CHECKING:
     from tplqueue_adapters.tasks._app import App
@@ -49,14 +51,20 @@ class CacheTransport:
         """Return the queue's client, which has the options that the configuration gives that queue."""
         kernel = app.kernel
         if queue not in self._clients:
-            cache = kernel.config["cache"] if self._given is None else self._given
+            cache = replacement_of(self._given) or (kernel.config["cache"] if self._given is None else self._given)
             if cache is None:
                 ways = "App('sqlite:///jobs.db'), or set TPLQUEUE_CACHE, or `cache` in tplqueue.toml"
                 raise ValueError(f"the app has no cache; name one, as in {ways}")
+            check_queue(queue, (*app.queues, *kernel.config["queues"]))
             if isinstance(cache, str):
                 cache = self._caches.setdefault(cache, kernel.cache(cache))
             self._clients.setdefault(queue, Queues(kernel, cache=cache, names=app.queues).client(queue))
         return self._clients[queue]
+
+    @property
+    def is_used(self) -> bool:
+        """Whether it has made a client since it was last closed."""
+        return bool(self._clients)
 
     def enqueue(self, app: App, queue: str, root: object, options: Mapping[str, Any]) -> str:
         """Enqueue with the queue's client."""

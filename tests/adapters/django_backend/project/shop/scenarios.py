@@ -4,6 +4,7 @@
 
 import asyncio
 import contextlib
+import io
 import os
 import signal
 import subprocess
@@ -314,6 +315,25 @@ def stored_names():
     with running("manage.py", "tplqueue", "worker"):
         backend.client().result(tasks.echo.enqueue().id, 60)
     assert backend.client().info(run_id).state == "waiting" and not Path("imported").exists()
+
+
+def commands():
+    def command(*arguments):
+        with contextlib.redirect_stdout(printed := io.StringIO()), pytest.raises(SystemExit) as ended:
+            call_command("tplqueue", *arguments)
+        return ended.value.code, printed.getvalue().strip()
+
+    def enqueued(*flags):
+        _, run_id = command("enqueue", "shop.tasks.alert", '{"args": [], "kwargs": {}}', *flags)
+        info = backend.client().info(run_id)
+        assert backend.get_result(run_id).task.priority == info.priority
+        return info.queue, info.lane, info.priority
+
+    assert enqueued() == ("mail", "alerts", 4)
+    assert enqueued("--queue=default", "--lane=other", "--priority=0") == ("default", "other", 0)
+    assert command("enqueue", "shop.tasks.alert", '{"args": [], "kwargs": {}}', "--priority=500") == (1, "")
+    assert command("worker", "--until-empty", "--cache=sqlite:///other.db") == (2, "")
+    assert not Path("other.db").exists()
 
 
 def decorator_keywords():

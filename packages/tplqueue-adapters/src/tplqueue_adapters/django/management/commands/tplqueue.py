@@ -38,9 +38,12 @@ class Command(BaseCommand):
             self.check()
             setup, queues = f"{_PACKAGE}:setup", _queues(project)
         try:
-            config = project.config | {"cache": project.url}
+            config: dict[str, Any] = project.config | {"cache": project.url}
         except ImproperlyConfigured as error:
             raise CommandError(str(error)) from None
+        if arguments[:1] == ["enqueue"]:
+            find_tasks()
+            config["queues"] = {name: {} for name in _queues(project)} | config["queues"]
         connections.close_all()
         host = Host(config, setup, (*task_modules(), f"{_PACKAGE}._worker_plugin"), queues)
         app(arguments, prog_name="manage.py tplqueue", obj=host)
