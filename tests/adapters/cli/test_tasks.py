@@ -7,8 +7,11 @@ from types import ModuleType
 import pytest
 
 from tests.adapters.cli.support import complaint
-from tplqueue import CacheQueue, Failure, ParallelQueue
+from tests.stored.helpers import eventually
+from tplqueue import CacheQueue, Failure, Kernel, ParallelQueue
+from tplqueue_adapters.schedules import Every, Schedule
 from tplqueue_adapters.tasks import App, provided
+from tplqueue_adapters.testing import Sandbox
 
 
 @pytest.fixture
@@ -88,3 +91,27 @@ def test_an_unknown_queue_is_refused_with_the_ways_to_name_it(enqueue, shop):
     with pytest.raises(ValueError, match=r"unknown queue 'zz'.*@app.task\(queue='zz'\).*configuration") as refusal:
         shop.sync.using(queue="zz").enqueue("a")
     assert str(refusal.value) in complaint(enqueue("sync", '{"tenant": "a"}', "--queue=zz", status=1))
+
+
+def test_a_client_gives_a_bare_payload_the_options_of_its_task(shop):
+    run_id = shop.app.client("crm").enqueue(shop.sync.job("a").payload, priority=1)
+    assert options_of(shop, run_id) == ("crm", "ordered", 1, "a", "delay")
+
+
+def test_a_schedule_gives_a_bare_payload_the_lane_of_its_task(shop, url):
+    shop.often = Schedule("often", Every(0.01), lambda _: shop.sync.job("a").payload, queue="crm")
+
+    async def work():
+        async with CacheQueue(url, ParallelQueue("crm", 1), kernel=Kernel([shop])):
+            await eventually(lambda: shop.app.client("crm").runs("waiting"))
+
+    asyncio.run(work())
+    assert [run.lane for run in shop.app.client("crm").runs("waiting")] == ["ordered"]
+
+
+def test_a_sandbox_routes_a_bare_payload_and_refuses_a_queue_as_an_app_does(shop):
+    with Sandbox(shop.app) as sandbox:
+        sandbox.run(shop.sync.job("a").payload)
+        assert [run.lane for run in shop.app.client("crm").runs("succeeded")] == ["ordered"]
+        with pytest.raises(ValueError, match="name it on a task"):
+            shop.sync.using(queue="zz").enqueue("a")

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 from tplqueue import Client, Kernel
+from tplqueue_adapters.schedules import Every
 from tplqueue_adapters.tasks import App
 
 A, B, OTHER = "sqlite:///a.db", "sqlite:///b.db", "sqlite:///other.db"
@@ -81,3 +82,10 @@ def test_the_flag_is_refused_if_the_module_took_a_client_as_it_was_imported(load
     assert "while it is imported" in load([app], f"--cache={OTHER}", status=1).stderr
     load([app], f"--cache={A}")
     app.close()
+
+
+def test_a_worker_is_refused_if_it_would_run_the_schedule_of_an_app_with_another_cache(load):
+    other = App(OTHER)
+    other.task(lambda: None, payload_id="nightly", schedule=Every(86_400))
+    assert "'nightly' has a schedule" in load([App(A), other], f"--cache={A}", status=1).stderr
+    load([App(A), other], f"--cache={OTHER}")

@@ -48,6 +48,12 @@ def redirect(apps: Sequence["App"], configured: str | None, url: str) -> None:
             "a module uses its app's own cache while it is imported, before --cache can take its place; "
             "move that call into a function, or leave out --cache"
         )
+    elsewhere = [task for app in apps if caches[app] != url and app not in moved for task in app.tasks.values()]
+    for task in (task for task in elsewhere if task.definition.is_scheduled):
+        raise ValueError(
+            f"the task {task.payload_id!r} has a schedule and belongs to an app with another cache, so it would run in "
+            "both; name only modules that do not hold that app"
+        )
     replace_caches([None, *(app.cache for app in moved)], url)
 
 

@@ -118,6 +118,8 @@ class Tracked:
 
     def _make(self, occasion: datetime) -> JobRoot[Any]:
         made = self.schedule.make(occasion.astimezone(self.schedule.when._tzinfo))
+        if (as_job := getattr(type(made), "__tplqueue_job__", None)) is not None:
+            made = as_job(made)
         if not isinstance(made, JobRoot):
             if not hasattr(made, "payload_id"):
                 raise TypeError(f"make must return a payload or a root, not {made!r:.200}")

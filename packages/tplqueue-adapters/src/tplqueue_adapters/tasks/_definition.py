@@ -32,6 +32,7 @@ class Definition:
         self.parameters = Parameters(fn)
         self.payload_id = label(options["payload_id"] if "payload_id" in options else payload_id_of(fn), "payload_id")
         self.queue: str | None = options.get("queue")
+        self.is_scheduled = "schedule" in options
         self.defaults = {name: options[name] for name in options.keys() & OF_RUN}
         self._group_by: str | None = options.get("group_by")
         self._mark = handler(**{name: options[name] for name in options.keys() & OF_HANDLER})

@@ -14,7 +14,8 @@ from tplqueue.contracts import Duration, RetrySpec, Stage, backing_off_with, sec
 from tplqueue_adapters.config import Queues
 from tplqueue_adapters.tasks import App, TaskJob
 from tplqueue_adapters.tasks._config import app_config
-from tplqueue_adapters.tasks._routing import routed
+from tplqueue_adapters.tasks._routing import check_queue, routed
+from tplqueue_adapters.tasks._task import as_call
 from tplqueue_adapters.tasks.transport import overriding
 from tplqueue_adapters.testing._sandbox_transport import SandboxTransport
 
@@ -89,6 +90,7 @@ class Sandbox:
 
     def _client_of(self, queue: str) -> Client:
         if queue not in self._clients:
+            check_queue(queue, self._queues())
             self._clients[queue] = (
                 self._new_worker(queue).client
                 if self._apps
@@ -127,6 +129,8 @@ class Sandbox:
     async def arun(self, root: object, **options: Any) -> Any:
         """Do `run` on the current event loop."""
         queue = self._queue
+        root, given = as_call(root, options)
+        options = dict(given)
         if self._apps and isinstance(root, TaskJob):
             queue, options = routed(root, options, queue)
         run_id = self._client_of(queue).enqueue(root, **options)

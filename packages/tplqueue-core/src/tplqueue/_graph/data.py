@@ -106,6 +106,12 @@ def _data_node(payload: object, handler: Callable[..., Any] | None, options: Map
     )
 
 
+def as_job(item: object) -> object:
+    """Return the job that a payload makes of itself, if its class has `__tplqueue_job__`, or else the item."""
+    make = getattr(type(item), "__tplqueue_job__", None)
+    return item if make is None else make(item)
+
+
 def root_of(item: object) -> Node:
     """Return the root that was given to `enqueue`, or make one of a bare payload or callable."""
     if isinstance(item, JobRoot):
@@ -119,7 +125,7 @@ def root_of(item: object) -> Node:
     if isinstance(item, Job):
         raise GraphError(f"only a root is enqueued, and {item.name!r} is a plain job; make it a root, or add one after")
     if hasattr(item, "payload_id"):
-        return _data_node(item, None, {}, True)
+        return _data_node(item, None, {}, True) if (job := as_job(item)) is item else root_of(job)
     if callable(item):
         return node_of(JobRoot(item))
     raise TypeError(f"enqueue takes a root, a function, or a payload (its class has a payload_id), not {item!r:.200}")

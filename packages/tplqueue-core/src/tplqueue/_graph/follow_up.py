@@ -4,7 +4,7 @@ import contextlib
 import functools
 from typing import Any
 
-from tplqueue._graph.data import defaults_of, root_of
+from tplqueue._graph.data import as_job, defaults_of, root_of
 from tplqueue._graph.expand import expand
 from tplqueue._graph.job import Job, node_of
 from tplqueue._graph.node import Node, ResultsOf
@@ -17,8 +17,7 @@ from tplqueue.contracts.status import NEW, JobStatus
 
 def follow_up_of(given: object) -> Node:
     """Return a copy of a follow-up's graph, since one may serve many runs."""
-    if isinstance(given, FollowUp):
-        given = given.job
+    given = as_job(given.job if isinstance(given, FollowUp) else given)
     top = node_of(given) if isinstance(given, Job) else root_of(given)
     for option in top.options.keys() & {"key", "at", "expires"}:
         raise GraphError(f"the follow-up {top.name!r} is enqueued whenever its run dies, so it can have no {option}")
