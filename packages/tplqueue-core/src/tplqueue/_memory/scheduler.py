@@ -1,5 +1,6 @@
 """The state of an in-memory queue's runs: what waits for what, and what follows when a job ends."""
 
+import contextlib
 import functools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -389,8 +390,8 @@ class Scheduler:
         self.runs.clear()
         self._hub.publish_fault(error)
         self._on_room()
-        # Last, because a log handler that raises may be the fault.
-        self._dispatcher.log.critical("the queue has stopped on a fault of its own", exc_info=error)
+        with contextlib.suppress(Exception):  # a log handler that raises may be the fault
+            self._dispatcher.log.critical("the queue has stopped on a fault of its own", exc_info=error)
 
 
 def _refuse_unfinished(node: Node) -> None:
