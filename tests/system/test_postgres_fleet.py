@@ -43,7 +43,8 @@ async def test_workers_with_different_handlers_share_one_graph(postgres_url):
 
 async def test_a_worker_holds_two_connections_and_a_client_one(postgres_url):
     with Client(postgres_url) as client:
-        run_id = client.enqueue(fan_in(200))
+        # Their payloads are in their rows. Another thread reads any other data, perhaps on a further connection.
+        *_, run_id = client.enqueue_many(map(Echo, range(200)))
         assert len(sessions(postgres_url)) == 1
     wait_until(lambda: not sessions(postgres_url))
     async with worker(postgres_url):
